@@ -1,0 +1,1 @@
+//! The collector: verifies, stores and answers what rooivalk nodes send.

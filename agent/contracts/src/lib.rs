@@ -1,0 +1,1 @@
+//! Everything that rooivalk nodes and collectors put on the wire.

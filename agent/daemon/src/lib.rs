@@ -1,0 +1,1 @@
+//! Receive-only drone monitor for a site's perimeter.

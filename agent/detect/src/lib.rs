@@ -1,0 +1,1 @@
+//! Samples and frames in; observations, incidents and decisions out.

@@ -1,0 +1,1 @@
+//! Demo, generators and benchmarks for rooivalk. Never shipped to a node.
