@@ -1,0 +1,1 @@
+//! How packets and evidence cross the link: signed records, batches, chunks, receipts, heartbeats.

@@ -1,0 +1,1 @@
+//! The live-wire contract: frames, their events and controls, and the subscriber.

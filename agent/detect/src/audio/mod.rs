@@ -1,0 +1,1 @@
+//! Tells a drone from other sounds.

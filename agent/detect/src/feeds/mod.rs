@@ -1,0 +1,1 @@
+//! Reads what other receivers and cameras print.

@@ -1,0 +1,1 @@
+//! Joins observations into incidents, and decides which become packets.

@@ -1,0 +1,1 @@
+//! Remote ID (ASTM F3411), from link-layer frames to observations.

@@ -1,0 +1,1 @@
+//! Finds and classifies emitters in IQ samples.
