@@ -1,0 +1,1 @@
+//! What comes down from the cloud: advisories over live-wire, and policy.

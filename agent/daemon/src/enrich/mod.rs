@@ -1,0 +1,1 @@
+//! Gathers more evidence for a packet, and may reword its summary.

@@ -1,0 +1,1 @@
+//! Drains the store to the broker over MQTT 5.

@@ -1,0 +1,1 @@
+//! Generates Remote ID flights as capture files.

@@ -1,0 +1,1 @@
+//! Scores the RF detector on scenes and recordings.

@@ -1,0 +1,1 @@
+//! Scripted situations with known truth.

@@ -1,0 +1,1 @@
+//! Generates radio scenes as IQ samples.
