@@ -1,0 +1,169 @@
+//! Reads one table of the config, going on after each fault so that all are reported at once.
+
+use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeValue, ValueDeserializer};
+
+use crate::Fault;
+
+/// A piece of the config with its place in the file.
+pub type Piece<'a> = Spanned<DeValue<'a>>;
+
+/// A table of the config.
+pub trait Section: DeserializeOwned {
+    /// Resolves relative paths, and reports what serde cannot see, such as keys that conflict.
+    fn settle(&mut self, _check: &mut Check<'_>) {}
+}
+
+/// A fault at a place in the config's text.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Problem {
+    /// The bytes at fault.
+    pub span: Range<usize>,
+    /// What is wrong with them.
+    pub fault: Fault,
+}
+
+/// Collects the faults of one table.
+pub struct Check<'a> {
+    pub(super) folder: &'a Path,
+    pub(super) piece: Piece<'a>,
+    pub(super) problems: &'a mut Vec<Problem>,
+}
+
+impl Check<'_> {
+    /// Reports a fault on the line of `key`, or on the table's header if the key is absent.
+    pub fn fault(&mut self, key: &str, fault: Fault) {
+        let span = self.piece.get_ref().get(key).unwrap_or(&self.piece).span();
+        self.problems.push(Problem { span, fault });
+    }
+
+    /// The folder of the config file, where relative paths start.
+    pub fn folder(&self) -> &Path {
+        self.folder
+    }
+
+    /// Resolves `path`, which need not exist yet.
+    pub fn resolve(&self, path: &mut PathBuf) {
+        *path = self.folder.join(&*path);
+    }
+
+    /// Resolves `path` and reports it unless it can be read.
+    pub fn readable(&mut self, key: &str, path: &mut PathBuf) {
+        self.resolve(path);
+        let readable = if path.is_dir() { Err(rustix::io::Errno::ISDIR) } else { rustix::fs::access(&*path, rustix::fs::Access::READ_OK) };
+        if let Err(error) = readable {
+            self.fault(key, Fault::io(format_args!("read {}", path.display()), &error.into()));
+        }
+    }
+
+    /// As [`Self::readable`], and reports a file that every user can read.
+    pub fn secret(&mut self, key: &str, path: &mut PathBuf) {
+        self.readable(key, path);
+        if path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o004 != 0) {
+            let path = path.display();
+            self.fault(key, Fault::new(format!("every user can read the secret in {path}"), format!("run `chmod o-r {path}`")));
+        }
+    }
+
+    /// Reports unless exactly one of the `keys` is given.
+    pub fn exactly_one(&mut self, keys: &[&str]) {
+        let given: Vec<_> = keys.iter().filter(|key| self.piece.get_ref().get(**key).is_some()).collect();
+        match given[..] {
+            [_] => {}
+            [] => self.fault("", Fault::new("nothing says where to read from", format!("add one of: {}", keys.join(", ")))),
+            [first, second, ..] => self.fault(second, Fault::new(format!("`{first}` and `{second}` are both set"), "keep only one")),
+        }
+    }
+
+    /// Reads the table as a `T` and settles it. `None` means that a fault was reported.
+    pub fn read<T: Section>(&mut self) -> Option<T> {
+        let mut section: T = self.deserialize(&[])?;
+        section.settle(self);
+        Some(section)
+    }
+
+    /// Drops each key that serde refuses and tries again. `also_known` keys are read elsewhere.
+    pub(super) fn deserialize<T: DeserializeOwned>(&mut self, also_known: &[&str]) -> Option<T> {
+        let mut piece = self.piece.clone();
+        let mut explained: Vec<String> = Vec::new();
+        loop {
+            let error = match T::deserialize(ValueDeserializer::from(piece.clone())) {
+                Ok(section) => return Some(section),
+                Err(error) => error,
+            };
+            let span = error.span().unwrap_or(piece.span());
+            let mut quoted = error.message().split('`').skip(1).step_by(2);
+            if error.message().starts_with("missing field") {
+                let key = quoted.next().unwrap_or_default();
+                if !explained.iter().any(|known| known == key) {
+                    let fault = Fault::new(format!("`{key}` is missing"), format!("add a line `{key} = ...` here"));
+                    self.problems.push(Problem { span, fault });
+                }
+                return None;
+            }
+            let dropped = drop_key_at(piece.get_mut(), span.start);
+            let fault = if error.message().starts_with("unknown ") {
+                let found = quoted.next().unwrap_or_default();
+                let is_key = error.message().starts_with("unknown field");
+                let known: Vec<_> = quoted.chain(also_known.iter().copied().filter(|_| is_key)).collect();
+                explained.extend(nearest(found, &known).map(str::to_owned));
+                unknown(if is_key { "key" } else { "value" }, found, &known)
+            } else {
+                wrong_value(dropped.as_deref().unwrap_or("this"), error.message())
+            };
+            self.problems.push(Problem { span, fault });
+            explained.push(dropped?);
+        }
+    }
+}
+
+/// Removes the innermost key whose name or value covers `offset`, and returns its name.
+fn drop_key_at(value: &mut DeValue<'_>, offset: usize) -> Option<String> {
+    match value {
+        DeValue::Array(items) => items.iter_mut().find_map(|item| drop_key_at(item.get_mut(), offset)),
+        DeValue::Table(table) => table.iter_mut().find_map(|(_, inner)| drop_key_at(inner.get_mut(), offset)).or_else(|| {
+            let covers = |span: Range<usize>| span.contains(&offset);
+            let key = table.iter().find(|(key, inner)| covers(key.span()) || covers(inner.span()))?.0.clone();
+            table.remove(&key);
+            Some(key.into_inner().into_owned())
+        }),
+        _ => None,
+    }
+}
+
+fn nearest<'a>(found: &str, known: &[&'a str]) -> Option<&'a str> {
+    let found = found.to_lowercase();
+    let scored = known.iter().map(|word| (strsim::jaro_winkler(&found, word), *word));
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, word)| word)
+}
+
+/// A word that is not among the `known` ones, with the nearest of them as the cure.
+pub(super) fn unknown(noun: &str, found: &str, known: &[&str]) -> Fault {
+    let fix = match nearest(found, known) {
+        Some(word) => format!("did you mean `{word}`? Known here: {}", known.join(", ")),
+        None => "remove it".to_owned(),
+    };
+    Fault::new(format!("unknown {noun} `{}`", rooivalk_contracts::text::printable(found, 60)), fix)
+}
+
+fn wrong_value(key: &str, message: &str) -> Fault {
+    // The value is left out: the line is shown anyway, unless it holds a secret.
+    let wanted = match message.rsplit_once(", expected ").or_else(|| message.split_once("` is not ")) {
+        Some((_, "a boolean")) => "true or false, without quotes",
+        Some((_, "a string" | "path string")) => "text in quotes",
+        Some((_, "a sequence")) => "a list in [ ], or a table with a [[double]] header",
+        Some((_, "f32" | "f64")) => "a number, without quotes",
+        Some((_, "u8" | "u16" | "u32" | "u64" | "usize")) => "a whole number in range, without quotes",
+        Some((_, "socket address")) => "an address and port such as \"127.0.0.1:7080\"",
+        Some((_, other)) if other.starts_with("struct ") => "a table with a [single] header",
+        Some((_, other)) => other,
+        None if message.starts_with("a ") => message,
+        None => return Fault::new(format!("`{key}` cannot be used: {message}"), "correct it; docs/config.md lists every key"),
+    };
+    Fault::new(format!("`{key}` has a value that cannot be used"), format!("write {wanted}"))
+}

@@ -1,0 +1,1 @@
+//! Sound from a WAV file or a command.

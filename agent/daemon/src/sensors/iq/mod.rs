@@ -1,0 +1,1 @@
+//! IQ samples from a file or a receiver.

@@ -1,0 +1,1 @@
+//! Lines of text from other receivers and cameras.

@@ -1,0 +1,1 @@
+//! Spectrum sweeps from a log or a command.
