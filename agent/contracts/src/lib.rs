@@ -7,6 +7,7 @@ pub mod cloud;
 pub mod link;
 pub mod live_wire;
 pub mod text;
+pub mod units;
 
 mod blob_ref;
 mod confidence;

@@ -30,9 +30,13 @@ impl Fault {
             IsADirectory => "name a file, not a folder",
             NotADirectory | AlreadyExists => "move the file that stands where a folder should be",
             StorageFull | QuotaExceeded => "free some disk space",
-            ReadOnlyFilesystem => "use a writable folder, and check the card for errors with `dmesg`",
+            ReadOnlyFilesystem => {
+                "use a writable folder, and check the card for errors with `dmesg`"
+            }
             ConnectionRefused => "check the address and port, and that the server is running",
-            HostUnreachable | NetworkUnreachable | NetworkDown => "check the cable, the modem and the route",
+            HostUnreachable | NetworkUnreachable | NetworkDown => {
+                "check the cable, the modem and the route"
+            }
             AddrInUse => "stop the program that holds the port, or choose another port",
             AddrNotAvailable => "use an address that this box has, or 0.0.0.0 for all",
             TimedOut => "check that the other end is powered, connected and sending",

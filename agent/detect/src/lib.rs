@@ -9,10 +9,10 @@ pub mod fusion;
 pub mod remote_id;
 pub mod rf;
 pub mod spectrum;
-pub mod units;
 
 mod observation;
 
 pub use observation::{
     Aircraft, Attachment, Emitter, Observation, Operator, Sensitivity, SensorKind,
 };
+pub use rooivalk_contracts::units;

@@ -55,7 +55,11 @@ impl Check<'_> {
     /// Resolves `path` and reports it unless it can be read.
     pub fn readable(&mut self, key: &str, path: &mut PathBuf) {
         self.resolve(path);
-        let readable = if path.is_dir() { Err(rustix::io::Errno::ISDIR) } else { rustix::fs::access(&*path, rustix::fs::Access::READ_OK) };
+        let readable = if path.is_dir() {
+            Err(rustix::io::Errno::ISDIR)
+        } else {
+            rustix::fs::access(&*path, rustix::fs::Access::READ_OK)
+        };
         if let Err(error) = readable {
             self.fault(key, Fault::io(format_args!("read {}", path.display()), &error.into()));
         }
@@ -64,19 +68,38 @@ impl Check<'_> {
     /// As [`Self::readable`], and reports a file that every user can read.
     pub fn secret(&mut self, key: &str, path: &mut PathBuf) {
         self.readable(key, path);
-        if path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o004 != 0) {
+        if path
+            .metadata()
+            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o004 != 0)
+        {
             let path = path.display();
-            self.fault(key, Fault::new(format!("every user can read the secret in {path}"), format!("run `chmod o-r {path}`")));
+            self.fault(
+                key,
+                Fault::new(
+                    format!("every user can read the secret in {path}"),
+                    format!("run `chmod o-r {path}`"),
+                ),
+            );
         }
     }
 
     /// Reports unless exactly one of the `keys` is given.
     pub fn exactly_one(&mut self, keys: &[&str]) {
-        let given: Vec<_> = keys.iter().filter(|key| self.piece.get_ref().get(**key).is_some()).collect();
+        let given: Vec<_> =
+            keys.iter().filter(|key| self.piece.get_ref().get(**key).is_some()).collect();
         match given[..] {
             [_] => {}
-            [] => self.fault("", Fault::new("nothing says where to read from", format!("add one of: {}", keys.join(", ")))),
-            [first, second, ..] => self.fault(second, Fault::new(format!("`{first}` and `{second}` are both set"), "keep only one")),
+            [] => self.fault(
+                "",
+                Fault::new(
+                    "nothing says where to read from",
+                    format!("add one of: {}", keys.join(", ")),
+                ),
+            ),
+            [first, second, ..] => self.fault(
+                second,
+                Fault::new(format!("`{first}` and `{second}` are both set"), "keep only one"),
+            ),
         }
     }
 
@@ -101,7 +124,10 @@ impl Check<'_> {
             if error.message().starts_with("missing field") {
                 let key = quoted.next().unwrap_or_default();
                 if !explained.iter().any(|known| known == key) {
-                    let fault = Fault::new(format!("`{key}` is missing"), format!("add a line `{key} = ...` here"));
+                    let fault = Fault::new(
+                        format!("`{key}` is missing"),
+                        format!("add a line `{key} = ...` here"),
+                    );
                     self.problems.push(Problem { span, fault });
                 }
                 return None;
@@ -110,7 +136,8 @@ impl Check<'_> {
             let fault = if error.message().starts_with("unknown ") {
                 let found = quoted.next().unwrap_or_default();
                 let is_key = error.message().starts_with("unknown field");
-                let known: Vec<_> = quoted.chain(also_known.iter().copied().filter(|_| is_key)).collect();
+                let known: Vec<_> =
+                    quoted.chain(also_known.iter().copied().filter(|_| is_key)).collect();
                 explained.extend(nearest(found, &known).map(str::to_owned));
                 unknown(if is_key { "key" } else { "value" }, found, &known)
             } else {
@@ -125,13 +152,22 @@ impl Check<'_> {
 /// Removes the innermost key whose name or value covers `offset`, and returns its name.
 fn drop_key_at(value: &mut DeValue<'_>, offset: usize) -> Option<String> {
     match value {
-        DeValue::Array(items) => items.iter_mut().find_map(|item| drop_key_at(item.get_mut(), offset)),
-        DeValue::Table(table) => table.iter_mut().find_map(|(_, inner)| drop_key_at(inner.get_mut(), offset)).or_else(|| {
-            let covers = |span: Range<usize>| span.contains(&offset);
-            let key = table.iter().find(|(key, inner)| covers(key.span()) || covers(inner.span()))?.0.clone();
-            table.remove(&key);
-            Some(key.into_inner().into_owned())
-        }),
+        DeValue::Array(items) => {
+            items.iter_mut().find_map(|item| drop_key_at(item.get_mut(), offset))
+        }
+        DeValue::Table(table) => table
+            .iter_mut()
+            .find_map(|(_, inner)| drop_key_at(inner.get_mut(), offset))
+            .or_else(|| {
+                let covers = |span: Range<usize>| span.contains(&offset);
+                let key = table
+                    .iter()
+                    .find(|(key, inner)| covers(key.span()) || covers(inner.span()))?
+                    .0
+                    .clone();
+                table.remove(&key);
+                Some(key.into_inner().into_owned())
+            }),
         _ => None,
     }
 }
@@ -153,17 +189,25 @@ pub(super) fn unknown(noun: &str, found: &str, known: &[&str]) -> Fault {
 
 fn wrong_value(key: &str, message: &str) -> Fault {
     // The value is left out: the line is shown anyway, unless it holds a secret.
-    let wanted = match message.rsplit_once(", expected ").or_else(|| message.split_once("` is not ")) {
-        Some((_, "a boolean")) => "true or false, without quotes",
-        Some((_, "a string" | "path string")) => "text in quotes",
-        Some((_, "a sequence")) => "a list in [ ], or a table with a [[double]] header",
-        Some((_, "f32" | "f64")) => "a number, without quotes",
-        Some((_, "u8" | "u16" | "u32" | "u64" | "usize")) => "a whole number in range, without quotes",
-        Some((_, "socket address")) => "an address and port such as \"127.0.0.1:7080\"",
-        Some((_, other)) if other.starts_with("struct ") => "a table with a [single] header",
-        Some((_, other)) => other,
-        None if message.starts_with("a ") => message,
-        None => return Fault::new(format!("`{key}` cannot be used: {message}"), "correct it; docs/config.md lists every key"),
-    };
+    let wanted =
+        match message.rsplit_once(", expected ").or_else(|| message.split_once("` is not ")) {
+            Some((_, "a boolean")) => "true or false, without quotes",
+            Some((_, "a string" | "path string")) => "text in quotes",
+            Some((_, "a sequence")) => "a list in [ ], or a table with a [[double]] header",
+            Some((_, "f32" | "f64")) => "a number, without quotes",
+            Some((_, "u8" | "u16" | "u32" | "u64" | "usize")) => {
+                "a whole number in range, without quotes"
+            }
+            Some((_, "socket address")) => "an address and port such as \"127.0.0.1:7080\"",
+            Some((_, other)) if other.starts_with("struct ") => "a table with a [single] header",
+            Some((_, other)) => other,
+            None if message.starts_with("a ") => message,
+            None => {
+                return Fault::new(
+                    format!("`{key}` cannot be used: {message}"),
+                    "correct it; docs/config.md lists every key",
+                );
+            }
+        };
     Fault::new(format!("`{key}` has a value that cannot be used"), format!("write {wanted}"))
 }

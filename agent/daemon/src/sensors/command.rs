@@ -36,14 +36,23 @@ impl TryFrom<Typed> for CommandLine {
         let words = match typed {
             Typed::Line(line) => {
                 let words = shlex::split(&line).ok_or("a command whose quotes are closed")?;
-                if words.iter().any(|word| ["|", "&&", ";", ">", "<", "2>&1"].contains(&word.as_str())) {
-                    return Err("a single command, as no shell reads it; for a pipeline, use [\"sh\", \"-c\", \"...\"]");
+                if words
+                    .iter()
+                    .any(|word| ["|", "&&", ";", ">", "<", "2>&1"].contains(&word.as_str()))
+                {
+                    return Err(
+                        "a single command, as no shell reads it; for a pipeline, use [\"sh\", \"-c\", \"...\"]",
+                    );
                 }
                 words
             }
             Typed::Words(words) => words,
         };
-        if words.is_empty() { Err("a command that is not empty") } else { Ok(Self { words, folder: None }) }
+        if words.is_empty() {
+            Err("a command that is not empty")
+        } else {
+            Ok(Self { words, folder: None })
+        }
     }
 }
 

@@ -27,7 +27,7 @@ use crate::Fault;
 use crate::config::{Check, Section};
 
 /// Every kind of sensor. A recording belongs to the first that recognises it.
-pub const KINDS: &[Kind] = &[];
+pub const KINDS: &[Kind] = &[remote_id::KIND, iq::KIND, audio::KIND, sweep::KIND, lines::KIND];
 
 /// A configured sensor, or a recording.
 pub trait Source: Debug + Send + Sync {
@@ -82,6 +82,11 @@ impl Kind {
         name: &'static str,
         replay: fn(&Recording) -> Option<Arc<dyn Source>>,
     ) -> Self {
-        Self { name, replay, read: |check| Some(Arc::new(check.read::<S>()?)), schema: S::json_schema }
+        Self {
+            name,
+            replay,
+            read: |check| Some(Arc::new(check.read::<S>()?)),
+            schema: S::json_schema,
+        }
     }
 }

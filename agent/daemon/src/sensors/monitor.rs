@@ -134,7 +134,8 @@ impl Monitor {
         deaf_after: Option<Duration>,
         waterfall: Option<broadcast::Sender<Arc<SpectrumRow>>>,
     ) -> Result<Arc<Self>, Fault> {
-        let stop_signal = eventfd(0, EventfdFlags::CLOEXEC).map_err(|e| Fault::io(format_args!("start {name}"), &e.into()))?;
+        let stop_signal = eventfd(0, EventfdFlags::CLOEXEC)
+            .map_err(|e| Fault::io(format_args!("start {name}"), &e.into()))?;
         Ok(Arc::new(Self {
             name,
             deaf_after,
@@ -240,7 +241,10 @@ impl Monitor {
         self.wait_any([socket.as_fd()]).map(|_| !self.is_stopping())
     }
 
-    pub(super) fn wait_any<const N: usize>(&self, inputs: [BorrowedFd<'_>; N]) -> io::Result<[bool; N]> {
+    pub(super) fn wait_any<const N: usize>(
+        &self,
+        inputs: [BorrowedFd<'_>; N],
+    ) -> io::Result<[bool; N]> {
         let ready = self.poll(inputs, self.deaf_after)?;
         if ready.contains(&true) || self.is_stopping() {
             return Ok(ready);
@@ -249,7 +253,11 @@ impl Monitor {
         Err(io::Error::new(io::ErrorKind::TimedOut, format!("nothing arrived for {seconds} s")))
     }
 
-    fn poll<const N: usize>(&self, inputs: [BorrowedFd<'_>; N], limit: Option<Duration>) -> io::Result<[bool; N]> {
+    fn poll<const N: usize>(
+        &self,
+        inputs: [BorrowedFd<'_>; N],
+        limit: Option<Duration>,
+    ) -> io::Result<[bool; N]> {
         const { assert!(N < 3) };
         let fd = |index: usize| inputs.get(index).copied().unwrap_or(self.stop_signal.as_fd());
         let mut fds = [0, 1, 2].map(|index| PollFd::from_borrowed_fd(fd(index), PollFlags::IN));
@@ -260,7 +268,9 @@ impl Monitor {
 
     /// The time since the source was last heard, or since it started.
     pub fn silence(&self) -> Duration {
-        self.started.elapsed().saturating_sub(Duration::from_millis(self.last_heard_ms.load(Relaxed)))
+        self.started
+            .elapsed()
+            .saturating_sub(Duration::from_millis(self.last_heard_ms.load(Relaxed)))
     }
 
     /// The silence that makes this sensor deaf.
@@ -282,7 +292,12 @@ impl Monitor {
             SensorState::Deaf | SensorState::Failed => health.failure.clone(),
             _ => None,
         };
-        let deafness = || Fault::new(format!("nothing heard for {} s", silence.as_secs()), "check the receiver's power, cable and antenna");
+        let deafness = || {
+            Fault::new(
+                format!("nothing heard for {} s", silence.as_secs()),
+                "check the receiver's power, cable and antenna",
+            )
+        };
         SensorStatus {
             name: self.name.clone(),
             kind: kind.to_owned(),
@@ -292,8 +307,14 @@ impl Monitor {
             refused: self.refused.load(Relaxed),
             observations: self.observations.load(Relaxed),
             restarts: health.restarts,
-            fault: failure.or_else(|| (state == SensorState::Deaf).then(deafness)).or_else(|| health.warning.clone()),
-            figures: health.figures.iter().map(|(name, value)| ((*name).to_owned(), *value)).collect(),
+            fault: failure
+                .or_else(|| (state == SensorState::Deaf).then(deafness))
+                .or_else(|| health.warning.clone()),
+            figures: health
+                .figures
+                .iter()
+                .map(|(name, value)| ((*name).to_owned(), *value))
+                .collect(),
         }
     }
 

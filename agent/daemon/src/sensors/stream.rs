@@ -69,13 +69,18 @@ impl Stream {
     pub fn open(origin: &Origin, monitor: Arc<Monitor>) -> Result<Self, Fault> {
         let (mut process, mut complaints) = (None, None);
         let input = match origin {
-            Origin::File(path) if path == Path::new("-") => io::stdin().as_fd().try_clone_to_owned(),
+            Origin::File(path) if path == Path::new("-") => {
+                io::stdin().as_fd().try_clone_to_owned()
+            }
             Origin::File(path) => File::open(path).map(OwnedFd::from),
             Origin::Tcp(address) => connect(address),
             Origin::Serial { path, baud } => open_serial(path, *baud),
             Origin::Command(command) => {
                 let mut child = command.command().spawn().map_err(|error| match error.kind() {
-                    io::ErrorKind::NotFound => Fault::new(format!("cannot run {command}: not found"), "install it, or give its full path"),
+                    io::ErrorKind::NotFound => Fault::new(
+                        format!("cannot run {command}: not found"),
+                        "install it, or give its full path",
+                    ),
                     _ => Fault::io(format_args!("run {command}"), &error),
                 })?;
                 complaints = child.stderr.take().map(|pipe| File::from(OwnedFd::from(pipe)));
@@ -84,12 +89,24 @@ impl Stream {
                 output.ok_or_else(|| io::ErrorKind::BrokenPipe.into())
             }
         };
-        let input = File::from(input.map_err(|error| Fault::io(format_args!("open {origin}"), &error))?);
+        let input =
+            File::from(input.map_err(|error| Fault::io(format_args!("open {origin}"), &error))?);
         // 64 KiB, the default, is under 2 ms of a HackRF. It fails harmlessly on what is no pipe.
         let _ = rustix::pipe::fcntl_setpipe_size(&input, 1 << 20);
         let size = input.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
         let (origin, peeked, last_complaint) = (origin.clone(), VecDeque::new(), String::new());
-        Ok(Self { origin, input, opened: Instant::now(), size, peeked, monitor, complaints, last_complaint, process, progress: None })
+        Ok(Self {
+            origin,
+            input,
+            opened: Instant::now(),
+            size,
+            peeked,
+            monitor,
+            complaints,
+            last_complaint,
+            process,
+            progress: None,
+        })
     }
 
     /// Where the bytes come from.
@@ -119,17 +136,24 @@ impl Stream {
     /// Draws a progress bar for a long file, if standard error is a terminal.
     pub fn show_progress(&mut self) {
         let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent}% {eta}");
-        self.progress = self.size.filter(|size| *size > 64 << 20).zip(style.ok()).map(|(size, style)| {
-            let name = printable(self.monitor.name(), 40);
-            ProgressBar::new(size).with_style(style).with_prefix(name).with_finish(ProgressFinish::AndClear)
-        });
+        self.progress =
+            self.size.filter(|size| *size > 64 << 20).zip(style.ok()).map(|(size, style)| {
+                let name = printable(self.monitor.name(), 40);
+                ProgressBar::new(size)
+                    .with_style(style)
+                    .with_prefix(name)
+                    .with_finish(ProgressFinish::AndClear)
+            });
     }
 
     /// A failed read, put for people.
     pub fn fault(&self, error: &io::Error) -> Fault {
         let fault = Fault::io(format_args!("read {}", self.origin), error);
         match self.origin {
-            Origin::Command(_) => Fault { fix: "check the receiver, and run the command by hand as the agent's user".into(), ..fault },
+            Origin::Command(_) => Fault {
+                fix: "check the receiver, and run the command by hand as the agent's user".into(),
+                ..fault
+            },
             _ => fault,
         }
     }
@@ -137,11 +161,15 @@ impl Stream {
     /// Waits for input, and meanwhile keeps a command from blocking on its standard error.
     fn wait(&mut self) -> io::Result<()> {
         while let Some(complaints) = &mut self.complaints {
-            let [has_input, complained] = self.monitor.wait_any([self.input.as_fd(), complaints.as_fd()])?;
+            let [has_input, complained] =
+                self.monitor.wait_any([self.input.as_fd(), complaints.as_fd()])?;
             if complained {
                 let mut text = [0; 4096];
                 let count = complaints.read(&mut text)?;
-                if let Some(line) = String::from_utf8_lossy(&text[..count]).lines().rfind(|line| !line.trim().is_empty()) {
+                if let Some(line) = String::from_utf8_lossy(&text[..count])
+                    .lines()
+                    .rfind(|line| !line.trim().is_empty())
+                {
                     self.last_complaint = printable(line.trim(), 120);
                 }
                 self.complaints.take_if(|_| count == 0);
@@ -150,8 +178,15 @@ impl Stream {
                 return Ok(());
             }
             // A driver that prints statistics for ever must not hide that its samples have stopped.
-            if self.monitor.deaf_after().is_some_and(|limit| self.monitor.silence().min(self.opened.elapsed()) > limit) {
-                return Err(io::Error::new(io::ErrorKind::TimedOut, format!("it only says: {}", self.last_complaint)));
+            if self
+                .monitor
+                .deaf_after()
+                .is_some_and(|limit| self.monitor.silence().min(self.opened.elapsed()) > limit)
+            {
+                return Err(io::Error::new(
+                    io::ErrorKind::TimedOut,
+                    format!("it only says: {}", self.last_complaint),
+                ));
             }
         }
         self.monitor.wait_readable(&self.input).map(drop)

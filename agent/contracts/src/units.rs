@@ -5,9 +5,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use rooivalk_contracts::InvalidValue;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::InvalidValue;
 
 /// Spellings of a unit with its size in base units. The first spelling is the one that is printed.
 type Units = &'static [(&'static [&'static str], f64)];
