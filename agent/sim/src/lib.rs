@@ -1,7 +1,9 @@
 //! Demo, generators and benchmarks for rooivalk. Never shipped to a node.
 
+pub mod bench;
 pub mod flight;
 pub mod rf_score;
+pub mod rig;
 pub mod scenario;
 pub mod scene;
 pub mod sound;

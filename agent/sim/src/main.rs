@@ -1,2 +1,17 @@
-//! Entry point.
-fn main() {}
+//! The simulator's command line.
+
+use clap::Parser;
+use rooivalk_sim::bench;
+
+/// Demo, generators and benchmarks for rooivalk.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    Bench(bench::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Bench(args) => bench::run(args),
+    }
+}

@@ -1,0 +1,39 @@
+//! Benchmarks. Each drives the real programs and prints its figures beside a peer's from the same run.
+
+mod report;
+
+use anyhow::{Result, ensure};
+pub use report::{Cost, Report, Target, percentile_ms, time};
+
+type Benchmark = fn(&mut Report) -> Result<()>;
+
+const BENCHMARKS: &[(&str, Benchmark)] = &[];
+
+/// Measures the agent and the collector beside their peers.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The benchmarks to run. Default: all.
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(BENCHMARKS.iter().map(|(name, _)| name)))]
+    names: Vec<String>,
+}
+
+/// Runs the chosen benchmarks. One that cannot run does not stop the rest.
+pub fn run(args: Args) -> Result<()> {
+    ensure!(
+        !cfg!(debug_assertions),
+        "benchmarks need a release build: cargo run --release -p rooivalk-sim -- bench"
+    );
+    let (mut report, mut failed) = (Report::default(), Vec::new());
+    for (name, benchmark) in BENCHMARKS
+        .iter()
+        .filter(|(name, _)| args.names.is_empty() || args.names.iter().any(|chosen| chosen == name))
+    {
+        report.heading(name);
+        if let Err(error) = benchmark(&mut report) {
+            eprintln!("{name}: {error:#}");
+            failed.push(*name);
+        }
+    }
+    ensure!(failed.is_empty(), "these did not finish: {}", failed.join(", "));
+    Ok(())
+}
