@@ -8,10 +8,12 @@ use rooivalk_sim::bench;
 #[command(version)]
 enum Command {
     Bench(bench::Args),
+    Scene(rooivalk_sim::scene::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Bench(args) => bench::run(args),
+        Command::Scene(args) => rooivalk_sim::scene::run(args),
     }
 }
