@@ -88,7 +88,8 @@ struct Week {
 impl Week {
     fn parse(text: &str) -> Option<Self> {
         let text = text.trim().to_lowercase().replace('–', "-");
-        let (days, span) = text.split_at(text.find(|c: char| c.is_ascii_digit()).unwrap_or(text.len()));
+        let (days, span) =
+            text.split_at(text.find(|c: char| c.is_ascii_digit()).unwrap_or(text.len()));
         let mut week = Self { days: [days.is_empty(); 7], start: Time::MIN, end: Time::MIN };
         for range in days.split_terminator(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
