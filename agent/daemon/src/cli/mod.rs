@@ -1,3 +1,4 @@
 //! The command line.
 
+pub mod decode_remote_id;
 pub mod output;
