@@ -1,4 +1,5 @@
 //! The command line.
 
+pub mod decode_live_wire;
 pub mod decode_remote_id;
 pub mod output;

@@ -1,1 +1,7 @@
-//! What comes down from the cloud: advisories over live-wire, and policy.
+//! What comes down from the cloud: advisories over live-wire, and signed policy.
+
+mod policy;
+mod status;
+
+pub use policy::PolicySettings;
+pub use status::{LiveWireStatus, PolicyStatus, Status};

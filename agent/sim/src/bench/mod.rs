@@ -1,5 +1,6 @@
 //! Benchmarks. Each drives the real programs and prints its figures beside a peer's from the same run.
 
+mod live_wire;
 mod report;
 
 use anyhow::{Result, ensure};
@@ -7,7 +8,7 @@ pub use report::{Cost, Report, Target, percentile_ms, time};
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[];
+const BENCHMARKS: &[(&str, Benchmark)] = &[("live-wire", live_wire::run)];
 
 /// Measures the agent and the collector beside their peers.
 #[derive(Debug, clap::Args)]
