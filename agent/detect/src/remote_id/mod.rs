@@ -18,7 +18,7 @@ use rooivalk_contracts::{Timestamp, word_enum};
 use serde::{Serialize, Serializer};
 
 pub use bluetooth::advertising_crc;
-pub(crate) use claim::Claim;
+pub(crate) use claim::{Claim, airframe};
 pub use maker::maker_of_serial;
 pub use message::{BasicId, Fields, Location, Message, Messages, System, decode};
 pub use wifi_drone::WifiDrone;
