@@ -9,6 +9,7 @@ use super::{
     Digest, Message, NodeKey, PublicKey, Ranges, Refusal, RunId, Seqs, Uptime, from_json, json,
     required,
 };
+use crate::cloud::Cursor;
 use crate::{Channel, NodeName, Position, Timestamp, word_enum};
 
 /// How a node is, and what it waits for. A last will has only the first four fields.
@@ -82,6 +83,9 @@ pub struct Health {
     /// The revision of the policy in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy_revision: Option<u64>,
+    /// Where the live-wire cursor stands, which acknowledges all before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live_wire: Option<Cursor>,
 }
 
 /// One sensor, as `GET /v1/status` shows it.
