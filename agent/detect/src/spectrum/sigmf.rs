@@ -1,0 +1,173 @@
+//! SigMF: reads a recording's metadata, and writes a cut of evidence as an archive.
+
+use rooivalk_contracts::Timestamp;
+use rooivalk_contracts::text::printable;
+use rustfft::num_complex::Complex32;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::naming::format_named;
+use crate::rf::SampleFormat;
+use crate::{Attachment, Observation, Sensitivity};
+
+/// Why metadata cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum MetaError {
+    /// It is no JSON, or a key has the wrong type.
+    #[error("it is not SigMF metadata: {0}")]
+    Json(#[from] serde_json::Error),
+    /// The samples are real-valued, big-endian or of a rare size.
+    #[error("its datatype is {0}, not cu8, ci8, ci16_le or cf32_le")]
+    Datatype(String),
+    /// Several receivers' samples are interleaved.
+    #[error("it has {0} channels, not one")]
+    Channels(f64),
+}
+
+/// A stretch of a recording with one tuning. Counts are floats, as some writers have them so.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Capture {
+    /// Its first sample.
+    #[serde(rename = "core:sample_start")]
+    pub sample_start: f64,
+    /// Where the receiver was tuned.
+    #[serde(rename = "core:frequency")]
+    pub center_hz: Option<f64>,
+    /// Bytes before it that are no samples.
+    #[serde(rename = "core:header_bytes")]
+    pub header_bytes: f64,
+    #[serde(rename = "core:datetime")]
+    datetime: Option<String>,
+}
+
+impl Capture {
+    /// When it began.
+    pub fn time(&self) -> Option<Timestamp> {
+        self.datetime.as_ref()?.parse().ok()
+    }
+}
+
+/// What the agent needs of a `.sigmf-meta` file.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Meta {
+    /// How samples are written.
+    pub format: SampleFormat,
+    /// Samples a second.
+    pub rate_hz: Option<f64>,
+    /// The file of samples, if it is not named like the metadata.
+    pub dataset: Option<String>,
+    /// Bytes at the end that are no samples.
+    pub trailing_bytes: u64,
+    /// At least one, in order, counted from the file's first sample.
+    pub captures: Vec<Capture>,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    global: Global,
+    #[serde(default)]
+    captures: Vec<Capture>,
+}
+
+#[derive(Deserialize)]
+struct Global {
+    #[serde(rename = "core:datatype")]
+    datatype: String,
+    #[serde(rename = "core:sample_rate")]
+    rate_hz: Option<f64>,
+    #[serde(rename = "core:num_channels")]
+    channels: Option<f64>,
+    #[serde(rename = "core:dataset")]
+    dataset: Option<String>,
+    #[serde(rename = "core:offset", default)]
+    offset: f64,
+    #[serde(rename = "core:trailing_bytes", default)]
+    trailing_bytes: f64,
+}
+
+impl Meta {
+    /// Reads the JSON of a `.sigmf-meta` file.
+    pub fn parse(json: &[u8]) -> Result<Self, MetaError> {
+        let Written { global, mut captures } =
+            serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))?;
+        let format = format_named(&global.datatype).ok_or_else(|| MetaError::Datatype(printable(&global.datatype, 20)))?;
+        if let Some(channels) = global.channels.filter(|channels| *channels != 1.0) {
+            return Err(MetaError::Channels(channels));
+        }
+        captures.sort_by(|a, b| a.sample_start.total_cmp(&b.sample_start));
+        captures.resize(captures.len().max(1), Capture::default());
+        // Writers differ on whether starts include the offset. If they do, none is below it.
+        if captures[0].sample_start >= global.offset {
+            captures.iter_mut().for_each(|capture| capture.sample_start -= global.offset);
+        }
+        let trailing_bytes = global.trailing_bytes as u64;
+        Ok(Self { format, rate_hz: global.rate_hz, dataset: global.dataset, trailing_bytes, captures })
+    }
+}
+
+/// A `.sigmf` archive of the `samples` behind `observation`, as 8-bit values scaled to fit.
+pub fn cut(
+    observation: &Observation,
+    start: Timestamp,
+    center_hz: f64,
+    rate_hz: f64,
+    samples: &[Complex32],
+) -> Option<Attachment> {
+    let values = || samples.iter().flat_map(|sample| [sample.re, sample.im]);
+    let peak = values().map(f32::abs).reduce(f32::max).filter(|peak| peak.is_normal())?;
+    let data: Vec<u8> = values().map(|value| (value * (127.0 / peak)).round() as i8 as u8).collect();
+    let meta = json!({
+        "global": {
+            "core:datatype": "ci8",
+            "core:sample_rate": rate_hz,
+            "core:version": "1.2.0",
+            "core:recorder": "rooivalk-agent",
+            "core:description": format!("Heard by {}. Filtered to the emitter's band and rescaled.", observation.sensor),
+        },
+        "captures": [{"core:sample_start": 0, "core:frequency": center_hz, "core:datetime": start}],
+        "annotations": [{"core:sample_start": 0, "core:sample_count": samples.len(), "core:label": observation.class}],
+    });
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, bytes) in [("cut/cut.sigmf-meta", meta.to_string().as_bytes()), ("cut/cut.sigmf-data", &data)] {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(bytes.len() as u64);
+        header.set_mode(0o644);
+        header.set_mtime(start.seconds() as u64);
+        archive.append_data(&mut header, name, bytes).ok()?;
+    }
+    let bytes = archive.into_inner().ok()?.into();
+    Some(Attachment { media_type: "application/x-tar", sensitivity: Sensitivity::RawIq, bytes })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RETUNING: &str = r#"{"global": {"core:datatype": "ci16_le", "core:sample_rate": 2e6, "x:y": [1], "core:offset": 50},
+        "captures": [{"core:sample_start": 1050.0, "core:frequency": 915e6, "core:header_bytes": 4},
+                     {"core:sample_start": 50, "core:frequency": 868000000, "core:datetime": "2026-01-31T08:00:00Z"}]}"#;
+
+    #[test]
+    fn captures_come_in_order_and_count_from_the_first_sample() {
+        let meta = Meta::parse(format!("\u{feff}{RETUNING}").as_bytes()).unwrap();
+        let captures: Vec<_> = meta.captures.iter().map(|c| (c.sample_start, c.center_hz, c.time().is_some())).collect();
+        assert_eq!(captures, [(0.0, Some(868e6), true), (1000.0, Some(915e6), false)]);
+    }
+
+    #[test]
+    fn real_valued_samples_are_refused_by_name() {
+        let error = Meta::parse(RETUNING.replace("ci16", "ri16").as_bytes()).unwrap_err();
+        assert!(error.to_string().contains("ri16_le"));
+    }
+
+    #[test]
+    fn damaged_metadata_never_panics() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut json = RETUNING.as_bytes().to_vec();
+            json[rng.usize(..RETUNING.len())] = *rng.choice(b"-e90\"[{,\xff").unwrap();
+            assert!(Meta::parse(&json).ok().is_none_or(|meta| !meta.captures.is_empty()));
+        }
+    }
+}

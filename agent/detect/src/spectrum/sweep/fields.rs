@@ -1,0 +1,100 @@
+//! The fields of a line of a sweep log.
+
+use jiff::civil::{Date, Time};
+use rooivalk_contracts::Timestamp;
+
+/// Comma-separated fields, read from the left.
+pub(super) struct Fields<'a>(pub &'a [u8]);
+
+impl<'a> Fields<'a> {
+    pub fn text(&mut self) -> &'a [u8] {
+        let end = self.0.iter().position(|&byte| byte == b',').unwrap_or(self.0.len());
+        let field = &self.0[..end];
+        self.0 = self.0.get(end + 1..).unwrap_or_default();
+        field.trim_ascii()
+    }
+
+    /// The next field as a number, or NaN if any of it is not one: `-1.#J` is not -1.
+    pub fn number(&mut self) -> f64 {
+        self.0 = self.0.trim_ascii_start();
+        let (value, len) = fast_float2::parse_partial(self.0).unwrap_or((f64::NAN, 0));
+        self.0 = &self.0[len..];
+        if self.text().is_empty() { value } else { f64::NAN }
+    }
+}
+
+/// A level in dB, or NaN if no receiver could have measured it.
+pub(super) fn level(value: f64) -> f32 {
+    if value.abs() < 300.0 { value as f32 } else { f32::NAN }
+}
+
+/// Rewrites what a spreadsheet saved (quotes, semicolons or tabs, decimal commas) as plain fields.
+pub(super) fn unquote(line: &[u8], plain: &mut Vec<u8>) {
+    let separator = line.iter().copied().find(|byte| b",;\t|".contains(byte)).unwrap_or(b',');
+    let mut quoted = false;
+    plain.clear();
+    for &byte in line {
+        match byte {
+            b'"' => quoted = !quoted,
+            _ if byte == separator && !quoted => plain.push(b','),
+            b',' => plain.push(b'.'),
+            _ => plain.push(byte),
+        }
+    }
+}
+
+/// Reads dates and times. A log names no zone, so they are taken as UTC.
+#[derive(Default)]
+pub(super) struct Calendar {
+    /// The last date's text and its midnight, as it seldom changes.
+    today: Option<(Vec<u8>, Timestamp)>,
+    month_first: Option<bool>,
+    /// Whether a date such as 01/02/2024 had to be taken as day first with nothing to go by.
+    pub guessed: bool,
+}
+
+impl Calendar {
+    pub fn read(&mut self, date: &[u8], time: &[u8]) -> Option<Timestamp> {
+        let midnight = match &self.today {
+            Some((text, midnight)) if text == date => *midnight,
+            _ => {
+                let midnight =
+                    jiff::tz::Offset::UTC.to_timestamp(self.date(date)?.into()).ok()?.into();
+                self.today.insert((date.to_vec(), midnight)).1
+            }
+        };
+        Some(midnight + time_of_day(time)?.duration_since(Time::midnight()).unsigned_abs())
+    }
+
+    fn date(&mut self, text: &[u8]) -> Option<Date> {
+        let mut parts =
+            str::from_utf8(text).ok()?.split(['-', '/', '.']).map(|part| part.parse::<i16>().ok());
+        let [first, second, third] = [parts.next()??, parts.next()??, parts.next()??];
+        let (year, month, day) = if first > 31 {
+            (first, second, third)
+        } else {
+            if first.max(second) > 12 {
+                self.month_first = Some(second > 12);
+            }
+            self.guessed |= self.month_first.is_none() && first != second && text.contains(&b'/');
+            let year = if third < 100 { third + 2000 } else { third };
+            if self.month_first == Some(true) {
+                (year, first, second)
+            } else {
+                (year, second, first)
+            }
+        };
+        Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok()
+    }
+}
+
+fn time_of_day(text: &[u8]) -> Option<Time> {
+    const PARSER: jiff::fmt::temporal::DateTimeParser = jiff::fmt::temporal::DateTimeParser::new();
+    // Spreadsheets drop the leading zero, add AM or PM, and show fractions as minutes and seconds alone.
+    let resaved = || {
+        let formats = ["%H:%M:%S%.f", "%I:%M:%S%.f %p", "%I:%M %p", "%H:%M"];
+        let time = formats.iter().find_map(|format| Time::strptime(format, text).ok());
+        time.or_else(|| PARSER.parse_time([b"00:", text].concat()).ok())
+    };
+    PARSER.parse_time(text).ok().or_else(resaved)
+}
