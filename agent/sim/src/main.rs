@@ -9,11 +9,13 @@ use rooivalk_sim::bench;
 enum Command {
     Bench(bench::Args),
     Scene(rooivalk_sim::scene::Args),
+    Score(rooivalk_sim::rf_score::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Bench(args) => bench::run(args),
+        Command::Score(args) => rooivalk_sim::rf_score::run(args),
         Command::Scene(args) => rooivalk_sim::scene::run(args),
     }
 }

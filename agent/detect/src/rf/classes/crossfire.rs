@@ -1,0 +1,35 @@
+//! TBS Crossfire: 85 kBd FSK about 170 kHz wide, 2 to 3 ms long, every 6.67 ms on a new channel in the 868 or
+//! 915 MHz band. Its slow mode sends a LoRa packet every 20 ms.
+//!
+//! Utility meters hop with packets as narrow, but keep no period in common.
+
+use super::{Burst, Class, History, Role, Verdict};
+use crate::rf::band::{ISM_868, ISM_915};
+use crate::rf::look::Look;
+use crate::rf::train::{Link, Train};
+
+pub const CLASS: Class = Class::new("crossfire", Role::Drone, test);
+
+const FSK: Link = Link {
+    bands: &[ISM_868, ISM_915],
+    spread_hz: 26e6,
+    widths_hz: 70e3..=300e3,
+    lengths_s: 1.1e-3..=3.7e-3,
+    period_s: 1.0 / 150.0,
+    pair_s: None,
+    dwell: 1,
+    modulation: Look::is_keyed,
+};
+
+const LORA: Link = Link {
+    widths_hz: 150e3..=680e3,
+    lengths_s: 3e-3..=19e-3,
+    period_s: 20e-3,
+    modulation: |look| look.chirp_slope.is_some(),
+    ..FSK
+};
+
+fn test(burst: &Burst, history: &History) -> Option<Verdict> {
+    let lora = || LORA.fit(burst, history).filter(|train| train.repeats == 0 && train.packets >= 5);
+    FSK.fit(burst, history).or_else(lora).filter(Train::is_hopping).map(|train| train.verdict())
+}

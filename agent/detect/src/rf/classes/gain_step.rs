@@ -1,0 +1,11 @@
+//! A step in the receiver's gain: the floor rises all across the span at once, and nothing in it has a structure.
+//! One view cannot tell this from wideband noise that stays; the site's baseline judges that.
+
+use super::{Burst, Class, History, Role, Verdict};
+use crate::rf::burst::Shape;
+
+pub const CLASS: Class = Class::new("gain_step", Role::Occupant, test);
+
+fn test(burst: &Burst, _: &History) -> Option<Verdict> {
+    (burst.shape == Shape::Step && burst.look.ofdm.is_none()).then(|| Verdict::new(0.6).with("rise_db", burst.snr_db().into()))
+}

@@ -1,0 +1,23 @@
+//! The OcuSync control uplink: seven OFDM symbols at 15 kHz spacing (501 µs), 1.1 or about 3 MHz wide, on a
+//! new frequency each time.
+//!
+//! Bluetooth has the same length and width, but a constant envelope and no cyclic prefix. LTE has the prefix,
+//! and resource blocks of this size, but they lie within a wider signal.
+
+use super::{Burst, Class, History, Role, Verdict};
+use crate::rf::look::may_be_uplink;
+
+pub const CLASS: Class = Class::new("ocusync_uplink", Role::Drone, test).made_by("DJI");
+
+fn test(burst: &Burst, history: &History) -> Option<Verdict> {
+    let is_packet = |burst: &Burst| may_be_uplink(burst) && burst.look.ofdm.as_ref().is_some_and(|ofdm| ofdm.symbols <= 9);
+    if !is_packet(burst) || history.has_lte_at(burst) {
+        return None;
+    }
+    let is_part_of_wider = history.structured_near(burst, 0.0).any(|other| other.look.ofdm.is_some());
+    let packets = 1 + history.alike(burst, 0.25).filter(|other| is_packet(other)).count();
+    // So few samples make a prefix that one packet counts only if it is well clear of chance.
+    let is_clear = burst.look.ofdm.as_ref()?.score > 20.0 && burst.length() > 410e-6;
+    (!is_part_of_wider && (packets >= 2 || is_clear))
+        .then(|| Verdict::new(if packets >= 2 { 0.9 } else { 0.82 }).hopping().with("packet_count", packets as f64))
+}

@@ -1,0 +1,38 @@
+//! OcuSync video: OFDM at 15 kHz spacing, 9, 18 or 36 MHz wide, in bursts of about 1 ms that come every few
+//! milliseconds on one frequency.
+//!
+//! Wi-Fi is as wide, but its symbols are 5 to 20 times shorter. LTE has the same symbols, and in TDD comes in
+//! bursts too. It is told apart by its band and, in case the stated frequency is wrong, by its sync symbol.
+
+use super::{Burst, Class, History, Role, Verdict};
+use crate::rf::band::DJI;
+use crate::rf::burst::Shape;
+
+pub const CLASS: Class = Class::new("ocusync_video", Role::Drone, test).made_by("DJI");
+
+/// Two of LTE's sync symbols would have come in this time.
+const SEARCHED_FOR_S: f64 = 11e-3;
+
+fn test(burst: &Burst, history: &History) -> Option<Verdict> {
+    if !is_frame(burst) || history.has_lte_at(burst) {
+        return None;
+    }
+    let frames = history.structured_near(burst, 0.6).filter(|other| is_frame(other));
+    // Nine symbols or fewer could be DroneID with its codes hidden.
+    let is_long = |frame: &Burst| frame.look.ofdm.as_ref().is_some_and(|ofdm| ofdm.symbols > 10);
+    let count = frames.clone().count();
+    let searches = history.lte_searches(burst);
+    let searched_for = searches.clone().fold(f64::MIN, f64::max) - searches.fold(f64::MAX, f64::min);
+    let is_proven = count >= 3 && frames.clone().any(is_long) || count >= 6;
+    (is_proven && searched_for >= SEARCHED_FOR_S).then(|| Verdict::new(0.88).with("frame_count", count as f64))
+}
+
+fn is_frame(burst: &Burst) -> bool {
+    burst.shape != Shape::Narrow
+        && burst.look.ofdm.is_some()
+        && burst.look.droneid_sync.is_none()
+        && burst.band.is_in(&DJI)
+        // A probe is as wide as the span, so it says where the signal is only if the span is all in the band.
+        && (burst.band.low > 2397e6 && !(2487e6..5e9).contains(&burst.band.high))
+        && (burst.width() > 4e6 || burst.truncated)
+}

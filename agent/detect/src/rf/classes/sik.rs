@@ -1,0 +1,42 @@
+//! SiK telemetry radios: 64 kb/s GFSK, 100 to 150 kHz wide, in packets of any length up to about 35 ms. The two
+//! ends take turns, in windows of up to 131 ms, and hop over 10 to 50 channels at 433, 868 or 915 MHz.
+//!
+//! There is no strict period to fit. Meters hop too, but at other symbol rates or by on-off keying, and each
+//! sends a single packet of a fixed length.
+
+use super::{Burst, Class, History, Role, Verdict};
+use crate::rf::band::{ISM_433, ISM_868, ISM_915};
+
+pub const CLASS: Class = Class::new("sik", Role::Drone, test);
+
+const BAUD: f64 = 64e3;
+/// An RTL-SDR sees a fifth of the channels, and so five hops in about three seconds.
+const REACH_S: f64 = 8.0;
+
+fn test(burst: &Burst, history: &History) -> Option<Verdict> {
+    if !is_packet(burst) {
+        return None;
+    }
+    let others = history.alike(burst, REACH_S).filter(|other| is_packet(other));
+    let packets: heapless::Vec<&Burst, 48> = [burst].into_iter().chain(others).take(48).collect();
+    let is_new_channel = |index: &usize| !packets[..*index].iter().any(|other| other.shares_channel(packets[*index]));
+    let channels = (0..packets.len()).filter(is_new_channel).count();
+    let shares_window = packets.array_windows().any(|[a, b]| a.shares_channel(b) && a.start - b.end < 0.131);
+    let lengths_differ = packets.iter().any(|other| {
+        other.is_whole() && burst.is_whole() && (other.length() / burst.length()).ln().abs() > 0.25
+    });
+    let is_enough = channels >= 3 && packets.len() >= 4 || channels >= 2 && packets.len() >= 8;
+    // Windows follow each other without a pause, where meters wait for seconds.
+    let is_brisk = packets.get(4).is_some_and(|fifth| burst.start - fifth.start < 0.7);
+    (is_enough && (shares_window || lengths_differ || is_brisk)).then(|| {
+        let verdict = Verdict::new(0.8).hopping();
+        verdict.with("packet_count", packets.len() as f64).with("channel_count", channels as f64)
+    })
+}
+
+fn is_packet(burst: &Burst) -> bool {
+    burst.is_narrow(&[ISM_433, ISM_868, ISM_915], 45e3..=220e3)
+        && burst.length() < 0.14
+        // Meters at 65.536 kBd lie just outside.
+        && burst.look.baud.is_some_and(|baud| (baud / BAUD - 1.0).abs() < 0.018)
+}

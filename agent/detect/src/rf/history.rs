@@ -1,0 +1,92 @@
+//! The bursts gone by, against which a class judges the newest.
+
+use heapless::HistoryBuf;
+
+use super::band::Band;
+use super::burst::{Burst, Shape};
+
+/// LTE is taken to stay where its sync symbol was found for this long.
+const LTE_MEMORY_S: f64 = 5.0;
+
+/// Each kind has its own table, so that a flood of one does not wash out the rest.
+#[derive(Default)]
+pub(super) struct History {
+    /// Narrow bursts: brief ones, which no drone link sends, those as wide as Bluetooth, and thinner ones.
+    narrow: [HistoryBuf<Burst, 192>; 3],
+    /// All others, and of those the ones with 15 kHz OFDM or a line comb.
+    wide: HistoryBuf<Burst, 64>,
+    structured: HistoryBuf<Burst, 64>,
+    /// When and where each search for LTE's sync symbol was made, and the last that found it.
+    searches: HistoryBuf<(f64, Band), 64>,
+    lte: Option<(f64, Band)>,
+}
+
+impl History {
+    pub fn add(&mut self, burst: &Burst) {
+        if burst.shape == Shape::Narrow {
+            let is_brief = !burst.may_last(280e-6..=f64::MAX);
+            let table = if is_brief { 0 } else { 1 + usize::from(burst.width() < 330e3) };
+            self.narrow[table].write(burst.clone());
+        } else {
+            self.wide.write(burst.clone());
+        }
+        if burst.look.line_comb.is_some()
+            || burst.shape != Shape::Narrow && burst.look.ofdm.is_some()
+        {
+            self.structured.write(burst.clone());
+        }
+    }
+
+    /// Narrow bursts as wide as `burst` from the `seconds` before it, newest first within each table.
+    pub fn alike<'a>(
+        &'a self,
+        burst: &'a Burst,
+        seconds: f64,
+    ) -> impl Iterator<Item = &'a Burst> + Clone {
+        let tables = &self.narrow[usize::from(burst.length() > 350e-6)..];
+        let recent = move |other: &&Burst| other.end > burst.start - seconds;
+        tables
+            .iter()
+            .flat_map(move |table| table.oldest_ordered().rev().take_while(recent))
+            .filter(|other| other.start < burst.start && other.has_width_of(burst))
+    }
+
+    /// The latest bursts that are not narrow. They include those up to some milliseconds after the newest.
+    pub fn wide(&self) -> impl Iterator<Item = &Burst> + Clone {
+        self.wide.iter()
+    }
+
+    /// Bursts with 15 kHz OFDM or a line comb that overlap `burst` in frequency, within `seconds` of it.
+    pub fn structured_near<'a>(
+        &'a self,
+        burst: &'a Burst,
+        seconds: f64,
+    ) -> impl Iterator<Item = &'a Burst> + Clone {
+        self.structured.iter().filter(move |other| {
+            other.band.overlaps(burst.band)
+                && other.end > burst.start - seconds
+                && other.start < burst.end + seconds
+        })
+    }
+
+    pub fn note_lte_search(&mut self, burst: &Burst, found: bool) {
+        if found {
+            self.lte = Some((burst.end, burst.band));
+        }
+        self.searches.write((burst.end, burst.band));
+    }
+
+    pub fn has_lte_at(&self, burst: &Burst) -> bool {
+        self.lte.is_some_and(|(time, band)| {
+            band.overlaps(burst.band) && burst.start - time < LTE_MEMORY_S
+        })
+    }
+
+    /// The times of the recent searches in the band of `burst`.
+    pub fn lte_searches<'a>(&'a self, burst: &'a Burst) -> impl Iterator<Item = f64> + Clone {
+        let applies = |(time, band): &&(f64, Band)| {
+            band.overlaps(burst.band) && burst.start - time < LTE_MEMORY_S
+        };
+        self.searches.iter().filter(applies).map(|(time, _)| *time)
+    }
+}
