@@ -1,6 +1,8 @@
 //! Power against frequency and time: sweep logs, the site's baseline, pictures, and the metadata of IQ files.
 
 pub mod bands;
+pub mod naming;
+pub mod sigmf;
 pub mod sweep;
 
 mod baseline;

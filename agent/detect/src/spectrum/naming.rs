@@ -30,8 +30,10 @@ impl Description {
     /// Reads a path as `rtl_433` does: in `g001_433.92M_250k.cu8`, `M` marks the centre and `k`
     /// the rate. The file's name outranks its folders'. Gqrx's and URH's names are read too.
     pub fn of_path(path: &Path) -> Self {
-        let format = path.extension().and_then(|extension| format_named(&extension.to_string_lossy()));
-        let names = path.iter().rev().map(|name| Self::of_name(&name.to_string_lossy().to_lowercase()));
+        let format =
+            path.extension().and_then(|extension| format_named(&extension.to_string_lossy()));
+        let names =
+            path.iter().rev().map(|name| Self::of_name(&name.to_string_lossy().to_lowercase()));
         names.fold(Self { format, ..Self::default() }, Self::or)
     }
 
@@ -50,7 +52,8 @@ impl Description {
             return Self { format: Some(SampleFormat::Cf32), center_hz, rate_hz };
         }
         // URH writes `HackRF-20240131_080000-433_92MHz-2MSps-2MHz`, with `_` for the decimal point.
-        let from_urh = name.split('-').any(|part| part.ends_with("sps")) && name.matches('-').count() >= 3;
+        let from_urh =
+            name.split('-').any(|part| part.ends_with("sps")) && name.matches('-').count() >= 3;
         let name = if from_urh { name.replace(['_', ','], ".") } else { name.to_owned() };
         let mut found = Self::default();
         for word in name.split(|c: char| !c.is_ascii_alphanumeric() && c != '.') {
@@ -88,11 +91,25 @@ mod tests {
             ("915M/2400k/ert_912.6M.complex16s", Some(Cs8), Some(912.6e6), Some(2.4e6)),
             ("at_100m_2437M_20M.sc16", Some(Cs16), Some(2437e6), None),
             ("HDSDR_20240519_124411Z_88800kHz_RF.wav", None, Some(88.8e6), None),
-            ("gqrx_20240519_124411_433920000_2000000_fc.raw", Some(Cf32), Some(433.92e6), Some(2e6)),
-            ("HackRF-20240131_080000-433_92MHz-2MSps-2MHz.complex", Some(Cf32), Some(433.92e6), Some(2e6)),
+            (
+                "gqrx_20240519_124411_433920000_2000000_fc.raw",
+                Some(Cf32),
+                Some(433.92e6),
+                Some(2e6),
+            ),
+            (
+                "HackRF-20240131_080000-433_92MHz-2MSps-2MHz.complex",
+                Some(Cf32),
+                Some(433.92e6),
+                Some(2e6),
+            ),
             ("mavic3m_mk4k_é.bin", None, None, None),
         ] {
-            assert_eq!(Description::of_path(Path::new(path)), Description { format, center_hz, rate_hz }, "{path}");
+            assert_eq!(
+                Description::of_path(Path::new(path)),
+                Description { format, center_hz, rate_hz },
+                "{path}"
+            );
         }
     }
 }

@@ -111,6 +111,21 @@ impl Plot {
         self.labels.push(label);
     }
 
+    /// Like [`Self::label`], but a recent box of that class which it overlaps grows to take it in.
+    pub fn extend_label(&mut self, label: Label) {
+        let overlaps = |old: &&mut Label| {
+            let shares_band = old.hertz.0 < label.hertz.1 && label.hertz.0 < old.hertz.1;
+            old.class == label.class && old.times.1 >= label.times.0 && shares_band
+        };
+        match self.labels.iter_mut().rev().find(overlaps) {
+            Some(old) => {
+                old.times.1 = label.times.1;
+                old.hertz = (old.hertz.0.min(label.hertz.0), old.hertz.1.max(label.hertz.1));
+            }
+            None => self.label(label),
+        }
+    }
+
     fn merge(&mut self, rows: i64, columns: i64) {
         let old = std::mem::replace(&mut self.levels_db, vec![f32::NAN; (SIDE * SIDE) as usize]);
         for row in 0..=self.last_row {

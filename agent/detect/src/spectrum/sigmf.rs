@@ -91,7 +91,8 @@ impl Meta {
     pub fn parse(json: &[u8]) -> Result<Self, MetaError> {
         let Written { global, mut captures } =
             serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))?;
-        let format = format_named(&global.datatype).ok_or_else(|| MetaError::Datatype(printable(&global.datatype, 20)))?;
+        let format = format_named(&global.datatype)
+            .ok_or_else(|| MetaError::Datatype(printable(&global.datatype, 20)))?;
         if let Some(channels) = global.channels.filter(|channels| *channels != 1.0) {
             return Err(MetaError::Channels(channels));
         }
@@ -102,7 +103,13 @@ impl Meta {
             captures.iter_mut().for_each(|capture| capture.sample_start -= global.offset);
         }
         let trailing_bytes = global.trailing_bytes as u64;
-        Ok(Self { format, rate_hz: global.rate_hz, dataset: global.dataset, trailing_bytes, captures })
+        Ok(Self {
+            format,
+            rate_hz: global.rate_hz,
+            dataset: global.dataset,
+            trailing_bytes,
+            captures,
+        })
     }
 }
 
@@ -116,7 +123,8 @@ pub fn cut(
 ) -> Option<Attachment> {
     let values = || samples.iter().flat_map(|sample| [sample.re, sample.im]);
     let peak = values().map(f32::abs).reduce(f32::max).filter(|peak| peak.is_normal())?;
-    let data: Vec<u8> = values().map(|value| (value * (127.0 / peak)).round() as i8 as u8).collect();
+    let data: Vec<u8> =
+        values().map(|value| (value * (127.0 / peak)).round() as i8 as u8).collect();
     let meta = json!({
         "global": {
             "core:datatype": "ci8",
@@ -129,7 +137,9 @@ pub fn cut(
         "annotations": [{"core:sample_start": 0, "core:sample_count": samples.len(), "core:label": observation.class}],
     });
     let mut archive = tar::Builder::new(Vec::new());
-    for (name, bytes) in [("cut/cut.sigmf-meta", meta.to_string().as_bytes()), ("cut/cut.sigmf-data", &data)] {
+    for (name, bytes) in
+        [("cut/cut.sigmf-meta", meta.to_string().as_bytes()), ("cut/cut.sigmf-data", &data)]
+    {
         let mut header = tar::Header::new_ustar();
         header.set_size(bytes.len() as u64);
         header.set_mode(0o644);
@@ -151,7 +161,11 @@ mod tests {
     #[test]
     fn captures_come_in_order_and_count_from_the_first_sample() {
         let meta = Meta::parse(format!("\u{feff}{RETUNING}").as_bytes()).unwrap();
-        let captures: Vec<_> = meta.captures.iter().map(|c| (c.sample_start, c.center_hz, c.time().is_some())).collect();
+        let captures: Vec<_> = meta
+            .captures
+            .iter()
+            .map(|c| (c.sample_start, c.center_hz, c.time().is_some()))
+            .collect();
         assert_eq!(captures, [(0.0, Some(868e6), true), (1000.0, Some(915e6), false)]);
     }
 

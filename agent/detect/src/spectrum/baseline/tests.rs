@@ -114,7 +114,7 @@ fn a_new_emitter_is_reported_where_it_is_for_as_long_as_it_stays() {
         assert_eq!(site.classes(), ["unknown"]);
         site.sweep(500.0, block(5796, 8, 20.0)).classes();
         assert_eq!(site.sweep(30.0, block(5796, 8, 20.0)).classes(), ["unknown"], "it was learned");
-        site.sweep(10.0, quiet).classes();
+        site.sweep(30.0, quiet).classes();
         assert_eq!(site.sweep(100.0, quiet).classes(), NOTHING);
     }
 }
