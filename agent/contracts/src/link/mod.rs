@@ -54,8 +54,12 @@ impl Message {
 
     /// A telemetry record, with the `trace_id` as a user property.
     pub fn telemetry(record: &Telemetry) -> Self {
-        let properties = vec![("trace_id".to_owned(), record.trace_id().to_string())];
-        Self { channel: record.channel(), payload: json(record), properties }
+        Self::traced(record.channel(), json(record), record.trace_id())
+    }
+
+    /// A telemetry record that is JSON already.
+    pub fn traced(channel: Channel, payload: Vec<u8>, trace_id: uuid::Uuid) -> Self {
+        Self { channel, payload, properties: vec![("trace_id".to_owned(), trace_id.to_string())] }
     }
 }
 

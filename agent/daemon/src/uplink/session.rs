@@ -1,0 +1,483 @@
+//! One connection, from its CONNECT to its end.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::{FutureExt, StreamExt};
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use rooivalk_contracts::link::{Heartbeat, Message, Receipt};
+use rooivalk_contracts::{Channel, NodeName, Topic};
+use rumqttc::mqttbytes::QoS;
+use rumqttc::{
+    AsyncClient, ConnAck, ConnectReturnCode, ConnectionError, DisconnectReasonCode, Event,
+    EventLoop, Incoming, LastWill, LastWillProperties, MqttOptions, PubAckReason, Publish,
+    PublishOptions, PublishProperties, PublishResult, RetainForwardRule, StateError,
+    SubscribeFilter, SubscribeReasonCode,
+};
+use tokio::sync::mpsc;
+use tokio::time::{sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::backoff::Attempt;
+use super::flow::{MAX_MESSAGES, Terms, Verdict};
+use super::holds::Obstacle;
+use super::{Inbound, LinkState, Outbound, Uplink};
+use crate::Fault;
+use crate::store::{Now, Order};
+
+const SECOND: Duration = Duration::from_secs(1);
+/// How long an answer may take before the link counts as dead.
+const SILENCE: Duration = Duration::from_secs(20);
+/// The same for one message, while other bytes still come.
+const UNANSWERED: Duration = Duration::from_secs(180);
+/// The largest live-wire frame, with its topic.
+const MAX_INCOMING_BYTES: u32 = (2 << 20) + 1024;
+const DOWNWARD: [Channel; 3] = [Channel::Receipts, Channel::LiveWire, Channel::Policy];
+
+/// What earlier connections have taught.
+#[derive(Default)]
+pub struct Habits {
+    /// The options, and the times of the files that they were read from.
+    options: Option<(MqttOptions, [Option<SystemTime>; 4])>,
+    expiring: Vec<Fault>,
+    /// The broker answers, but not within the usual time.
+    slow: bool,
+    no_retain: bool,
+    /// Connections running that ended over their subscriptions: 2 asks for no retained message, 4 for nothing.
+    choked: u8,
+    forbidden: Vec<Channel>,
+    /// Whether to read this node's own status, to see if another box writes it.
+    lookout: bool,
+    /// Signs running of another box with this node's name, and the time of the last.
+    twin_signs: u8,
+    twin_at: Option<Instant>,
+}
+
+impl Habits {
+    fn saw_twin(&mut self) {
+        (self.twin_signs, self.twin_at) = (self.twin_signs.saturating_add(1), Some(Instant::now()));
+    }
+
+    pub fn warnings(&self, node: &NodeName) -> Vec<Fault> {
+        let mut warnings = self.expiring.clone();
+        if self.twin_signs >= 2 {
+            warnings.push(Fault::new(
+                format!("another box is connected as {node}, such as one booted from a cloned card"),
+                "give one of them its own `node_id`, and delete its node.key; both still deliver",
+            ));
+        }
+        if self.choked >= 2 {
+            warnings.push(Fault::new(
+                "subscribing breaks the connection, so the node reads less for now: an oversized \
+                 retained message waits, or the broker forbids it",
+                format!("clear the retained messages under rooivalk/v1/{node}/, and check the ACL"),
+            ));
+        }
+        warnings.extend(self.forbidden.iter().map(|channel| {
+            Fault::new(
+                format!("this node may not subscribe to {}", channel.topic(node)),
+                format!("allow it `readwrite rooivalk/v1/{node}/#` in the broker's ACL"),
+            )
+        }));
+        warnings
+    }
+}
+
+/// Why a connection ended.
+enum End {
+    Stopped,
+    Broken(ConnectionError),
+    Silent,
+    /// The node wants a new one.
+    Renewal,
+}
+
+type Events = mpsc::Receiver<Result<Incoming, ConnectionError>>;
+
+struct Session {
+    client: AsyncClient,
+    events: Events,
+    verdicts: FuturesUnordered<BoxFuture<'static, Option<(u64, Verdict)>>>,
+    keep_alive: Duration,
+    /// When the broker accepted the connection, and when it had answered the subscriptions.
+    accepted_at: Option<Instant>,
+    ready_at: Option<Instant>,
+    /// The bytes that had come when the last whole packet did.
+    parsed_bytes: u64,
+}
+
+/// Nothing moves between polls, so this never waits for the store. It outlives an error, which leaves
+/// the driver to finish its step: a supply that is dropped would never be sent.
+async fn pump(mut event_loop: EventLoop, events: mpsc::Sender<Result<Incoming, ConnectionError>>) {
+    loop {
+        match event_loop.poll().await {
+            Ok(Event::Incoming(Incoming::PubAck(_)) | Event::Outgoing(_) | Event::Auth(_)) => {}
+            Ok(Event::Incoming(packet)) => drop(events.send(Ok(packet)).await),
+            Err(error) => break drop(events.send(Err(error)).await),
+        }
+    }
+    std::future::pending().await
+}
+
+fn verdict(reason: PubAckReason) -> Verdict {
+    match reason {
+        PubAckReason::Success => Verdict::Delivered,
+        PubAckReason::NoMatchingSubscribers => Verdict::Held(Obstacle::NoSubscriber),
+        PubAckReason::NotAuthorized => Verdict::Held(Obstacle::Forbidden),
+        PubAckReason::PayloadFormatInvalid => Verdict::Invalid,
+        other => Verdict::Held(Obstacle::Refused(other as u8)),
+    }
+}
+
+impl Uplink {
+    /// Makes one connection and uses it to its end. Returns `None` when stopped.
+    pub(super) async fn attempt(&mut self, stop: &CancellationToken) -> Option<(Fault, Attempt)> {
+        let options = match self.options() {
+            Ok(options) => options,
+            Err(fault) => return Some((fault, Attempt::Unanswered)),
+        };
+        let keep_alive = options.keep_alive();
+        let (client, event_loop) = AsyncClient::builder(options).capacity(MAX_MESSAGES + 8).build();
+        let (sender, events) = mpsc::channel(8);
+        let (received, delivered) = (self.meter.tally().received, self.flow.delivered());
+        let mut session = Session {
+            client,
+            events,
+            verdicts: FuturesUnordered::new(),
+            keep_alive,
+            accepted_at: None,
+            ready_at: None,
+            parsed_bytes: received,
+        };
+        let end = tokio::select! {
+            end = self.drive(&mut session, stop) => end,
+            () = pump(event_loop, sender) => End::Stopped,
+        };
+        let hung_up = self.learn(&session, &end);
+        self.flow.disconnected(Instant::now(), hung_up);
+        if session.ready_at.is_some() {
+            let _ = self.inbound.try_send(Inbound::Disconnected);
+            let reports = self.flow.take_reports();
+            let _ = self.store.call(|it| it.exchange(&Now::read(), reports, Order::default())).await;
+        }
+        let answered = self.meter.tally().received > received;
+        self.habits.slow = answered && matches!(end, End::Broken(ConnectionError::Timeout(_)));
+        self.habits.options.take_if(|_| answered);
+        let lasted = session.ready_at.is_some_and(|at| at.elapsed() > SECOND * 10);
+        let attempt = match answered {
+            _ if lasted || self.flow.delivered() > delivered => Attempt::Useful,
+            true => Attempt::Rebuffed,
+            false => Attempt::Unanswered,
+        };
+        let fault = match end {
+            End::Stopped => return None,
+            End::Broken(error) => self.broker.explain(&error),
+            End::Silent => self.broker.silence(),
+            End::Renewal => Fault::new("the node is renewing its connection", "wait a moment"),
+        };
+        Some((fault, attempt))
+    }
+
+    fn options(&mut self) -> Result<MqttOptions, Fault> {
+        let times = self.broker.file_times();
+        let mut options = match self.habits.options.take().filter(|(_, read)| *read == times) {
+            Some((options, _)) => options,
+            None => {
+                self.habits.expiring = self.broker.expiry_warnings(crate::clock::wall());
+                self.broker.options("")?
+            }
+        };
+        self.habits.options = Some((options.clone(), times));
+        let mut client_id = self.settings.client_id(&self.node);
+        if self.habits.twin_signs >= 3 {
+            // Two boxes with one id would evict each other for ever.
+            client_id = format!("{client_id}-{}", self.store.run());
+        }
+        let Message { channel, payload, properties } = self.flow.last_will();
+        let properties = LastWillProperties {
+            delay_interval: None,
+            payload_format_indicator: None,
+            message_expiry_interval: None,
+            content_type: None,
+            response_topic: None,
+            correlation_data: None,
+            user_properties: properties,
+        };
+        let (topic, retain) = (channel.topic(&self.node), !self.habits.no_retain);
+        let will = LastWill::new(topic, payload, QoS::AtLeastOnce, retain, Some(properties));
+        options.set_client_id(client_id).set_last_will(will).set_max_request_batch(32);
+        options.set_max_packet_size(Some(MAX_INCOMING_BYTES));
+        if self.habits.slow {
+            options.set_connect_timeout(SECOND * 40);
+        }
+        self.meter.attach(&mut options);
+        Ok(options)
+    }
+
+    /// Draws conclusions from a connection's end, and says whether what was in flight may be to blame.
+    fn learn(&mut self, session: &Session, end: &End) -> bool {
+        let habits = &mut self.habits;
+        let state = match end {
+            End::Stopped | End::Renewal => return false,
+            End::Broken(ConnectionError::MqttState(state)) => Some(state),
+            End::Broken(ConnectionError::ConnectionRefused(code)) => {
+                habits.no_retain |= *code == ConnectReturnCode::RetainNotSupported;
+                None
+            }
+            End::Broken(_) | End::Silent => None,
+        };
+        if session.accepted_at.is_none() {
+            return false;
+        }
+        let oversized = matches!(state, Some(StateError::IncomingPacketTooLarge { .. }));
+        // On a slow link, a long message starves the keep-alive.
+        let young = session.ready_at.is_some_and(|at| at.elapsed() < SECOND * 90);
+        let swamped = matches!(state, Some(StateError::AwaitPingResp))
+            && young
+            && self.meter.tally().received > session.parsed_bytes + (64 << 10);
+        let evicted = matches!(
+            state,
+            Some(StateError::ServerDisconnect { reason_code: DisconnectReasonCode::SessionTakenOver, .. })
+        );
+        if oversized || swamped {
+            habits.choked = if habits.choked < 2 { 2 } else { 4 };
+        } else if session.ready_at.is_none() && !habits.lookout && !evicted {
+            habits.choked = habits.choked.saturating_add(1);
+        }
+        if evicted && !habits.lookout {
+            habits.saw_twin();
+        }
+        // Not every broker says why it evicts, and some hang up on a subscription that they forbid.
+        habits.lookout = session.ready_at.is_some() && !(oversized || swamped);
+        !(oversized || swamped || evicted)
+    }
+
+    async fn drive(&mut self, session: &mut Session, stop: &CancellationToken) -> End {
+        match stop.run_until_cancelled(self.greet(session)).await {
+            Some(Ok(())) => {}
+            Some(Err(end)) => return end,
+            None => return End::Stopped,
+        }
+        let mut review_at = Instant::now() + self.settings.heartbeat.0.min(SECOND * 60);
+        let mut declared = self.store.status().queue.dropped;
+        loop {
+            let asked_at = self.send_all(session).await;
+            self.post_status(|_| {});
+            let dead_at = self.dead_at(session);
+            let wake_at = dead_at.min(review_at).min(self.flow.deadline(asked_at).unwrap_or(review_at));
+            tokio::select! {
+                () = stop.cancelled() => {
+                    // Each answer that is waited for is a packet that is not sent twice.
+                    let _ = timeout(SECOND / 2, self.take_verdicts(session)).await;
+                    return End::Stopped;
+                }
+                Some(answer) = session.verdicts.next() => {
+                    self.take_verdict(answer);
+                    let _ = self.take_verdicts(session).now_or_never();
+                }
+                () = sleep_until(wake_at.into()) => {
+                    let now = Instant::now();
+                    if now >= self.dead_at(session) {
+                        return End::Silent;
+                    }
+                    if now >= review_at {
+                        if self.review(session) {
+                            return End::Renewal;
+                        }
+                        review_at = now + self.settings.heartbeat.0.min(SECOND * 60);
+                    }
+                    self.flow.tick(now);
+                }
+                () = self.store.more_work() => {
+                    self.flow.more_work();
+                    let dropped = self.store.status().queue.dropped;
+                    if std::mem::replace(&mut declared, dropped) != dropped {
+                        self.flow.announce(Instant::now());
+                    }
+                }
+                Ok(()) = self.health.changed() => {
+                    self.flow.set_health(Instant::now(), self.health.borrow_and_update().clone());
+                }
+                Some(request) = self.outbound.recv() => match request {
+                    Outbound::Resume(payload) => self.flow.resume(payload),
+                    Outbound::RereadPolicy if self.habits.choked < 2 => {
+                        let topic = Channel::Policy.topic(&self.node);
+                        let _ = session.client.try_subscribe(topic, QoS::AtLeastOnce);
+                    }
+                    Outbound::RereadPolicy => {}
+                },
+                Some(event) = session.events.recv() => match event {
+                    Ok(packet) => self.receive(session, packet),
+                    Err(error) => {
+                        let _ = self.take_verdicts(session).now_or_never();
+                        return End::Broken(error);
+                    }
+                },
+            }
+        }
+    }
+
+    /// Waits for the CONNACK, then subscribes, which also times a round trip.
+    async fn greet(&mut self, session: &mut Session) -> Result<(), End> {
+        let properties = loop {
+            if let Incoming::ConnAck(ConnAck { properties, .. }) = next(&mut session.events).await? {
+                break properties;
+            }
+        };
+        let accepted_at = *session.accepted_at.insert(Instant::now());
+        self.habits.forbidden.clear();
+        let mut early = Vec::new();
+        if self.habits.choked < 4 {
+            timeout(SILENCE, self.subscribe(session, &mut early)).await.map_err(|_| End::Silent)??;
+        }
+        let now = *session.ready_at.insert(Instant::now());
+        self.habits.choked -= u8::from(self.habits.choked == 1);
+        let said = properties.as_ref();
+        self.habits.no_retain |= said.and_then(|it| it.retain_available) == Some(0);
+        if let Some(seconds @ 1..) = said.and_then(|it| it.server_keep_alive) {
+            session.keep_alive = SECOND * seconds.into();
+        }
+        let terms = Terms {
+            receive_maximum: said.and_then(|it| it.receive_max).map_or(usize::MAX, usize::from),
+            max_packet_bytes: said.and_then(|it| it.max_packet_size).map_or(usize::MAX, |n| n as usize),
+            round_trip: (now - accepted_at).min(SECOND * 2),
+        };
+        self.flow.set_health(now, self.health.borrow_and_update().clone());
+        self.flow.connected(now, terms);
+        while self.outbound.try_recv().is_ok() {}
+        let _ = self.inbound.try_send(Inbound::Connected);
+        tracing::info!("connected to {}", self.broker.url);
+        self.post_status(|status| {
+            (status.state, status.fault) = (LinkState::Connected, None);
+            status.connects += 1;
+        });
+        early.into_iter().for_each(|packet| self.receive(session, packet));
+        Ok(())
+    }
+
+    /// A broker may send retained messages before its SUBACK, and those go to `early`.
+    async fn subscribe(&mut self, session: &mut Session, early: &mut Vec<Incoming>) -> Result<(), End> {
+        let channels = DOWNWARD.into_iter().chain(self.habits.lookout.then_some(Channel::Status));
+        let filter = |channel: Channel| {
+            let mut filter = SubscribeFilter::new(channel.topic(&self.node), QoS::AtLeastOnce);
+            filter.nolocal = channel == Channel::Status;
+            if self.habits.choked >= 2 {
+                filter.retain_forward_rule = RetainForwardRule::Never;
+            }
+            filter
+        };
+        let _ = session.client.try_subscribe_many(channels.map(filter));
+        loop {
+            match next(&mut session.events).await? {
+                Incoming::SubAck(answer) => {
+                    let answers = DOWNWARD.into_iter().zip(answer.return_codes);
+                    let refused = answers.filter(|(_, code)| !matches!(code, SubscribeReasonCode::Success(_)));
+                    self.habits.forbidden = refused.map(|(channel, _)| channel).collect();
+                    return Ok(());
+                }
+                packet if early.len() < 8 => early.push(packet),
+                _ => {}
+            }
+        }
+    }
+
+    /// Publishes all that may go, and returns when it last asked.
+    async fn send_all(&mut self, session: &mut Session) -> Instant {
+        loop {
+            let now = Now::read();
+            if let Some((id, message)) = self.flow.poll_resume(now.mono) {
+                self.publish(session, id, message);
+            }
+            let Some((reports, order)) = self.flow.order(&now) else { return now.mono };
+            let wants_packets = order.packets > 0;
+            let supply = self.store.call(move |engine| engine.exchange(&now, reports, order)).await;
+            let Ok(supply) = supply else { return now.mono };
+            for (id, message) in self.flow.load(Instant::now(), wants_packets, supply) {
+                self.publish(session, id, message);
+            }
+        }
+    }
+
+    fn publish(&self, session: &Session, id: u64, message: Message) {
+        let Message { channel, payload, properties: user_properties } = message;
+        let options = PublishOptions::at_least_once()
+            .retain(channel == Channel::Status && !self.habits.no_retain)
+            .properties(PublishProperties { user_properties, ..PublishProperties::default() });
+        // Should the client not take it, no answer comes, and that ends the connection.
+        let notice = session.client.try_publish_tracked(channel.topic(&self.node), payload, options);
+        session.verdicts.push(Box::pin(async move {
+            match notice.ok()?.wait_async().await {
+                Ok(PublishResult::Qos1(answer)) => Some((id, verdict(answer.reason))),
+                _ => None,
+            }
+        }));
+    }
+
+    async fn take_verdicts(&mut self, session: &mut Session) {
+        while let Some(answer) = session.verdicts.next().await {
+            self.take_verdict(answer);
+        }
+    }
+
+    fn take_verdict(&mut self, answer: Option<(u64, Verdict)>) {
+        if let Some((id, verdict)) = answer {
+            self.flow.acknowledged(Instant::now(), id, verdict);
+        }
+    }
+
+    /// A half-open socket still takes writes, so silence is the only evidence of it.
+    fn dead_at(&self, session: &Session) -> Instant {
+        let heard_at = self.meter.tally().heard_at.unwrap_or_else(Instant::now);
+        let idle = heard_at + session.keep_alive + SILENCE;
+        let waiting = |since: Instant| (heard_at.max(since) + SILENCE).min(since + UNANSWERED);
+        self.flow.waiting_since().map_or(idle, |since| waiting(since).min(idle))
+    }
+
+    /// Looks at what changes slowly, and says whether to connect afresh.
+    fn review(&mut self, session: &Session) -> bool {
+        let habits = &mut self.habits;
+        habits.expiring = self.broker.expiry_warnings(crate::clock::wall());
+        if habits.twin_at.is_some_and(|at| at.elapsed() > self.settings.heartbeat.0 * 3 + SECOND * 60) {
+            (habits.twin_signs, habits.twin_at) = (0, None);
+        }
+        let reads_less = habits.choked >= 2 || !habits.forbidden.is_empty();
+        if reads_less && session.ready_at.is_some_and(|at| at.elapsed() > SECOND * 1800) {
+            habits.choked = 0;
+            return true;
+        }
+        // Half of a new pair of files is no reason to leave a working connection.
+        let replaced = habits.options.as_ref().is_some_and(|(_, read)| *read != self.broker.file_times());
+        replaced && self.broker.options("").is_ok()
+    }
+
+    fn receive(&mut self, session: &mut Session, packet: Incoming) {
+        session.parsed_bytes = self.meter.tally().received;
+        let Incoming::Publish(Publish { topic, payload, properties, .. }) = packet else { return };
+        let topic = str::from_utf8(&topic).ok().and_then(|topic| topic.parse::<Topic>().ok());
+        match topic.filter(|topic| topic.node == self.node).map(|topic| topic.channel) {
+            Some(Channel::LiveWire) => drop(self.inbound.try_send(Inbound::LiveWire(payload))),
+            Some(Channel::Policy) => drop(self.inbound.try_send(Inbound::Policy(payload))),
+            Some(Channel::Receipts) => match Receipt::decode(&payload) {
+                Ok(receipt) => self.flow.receipt(Instant::now(), receipt),
+                Err(refusal) => {
+                    if self.status.borrow().refused_receipts == 0 {
+                        tracing::warn!("a receipt is refused, and more will only be counted: {refusal}");
+                    }
+                    self.post_status(|status| status.refused_receipts += 1);
+                }
+            },
+            Some(Channel::Status) => {
+                let properties = properties.map(|all| all.user_properties).unwrap_or_default();
+                let heartbeat = Heartbeat::open(&self.node, &payload, &properties);
+                if heartbeat.is_ok_and(|heartbeat| heartbeat.run != self.store.run()) {
+                    self.habits.saw_twin();
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+async fn next(events: &mut Events) -> Result<Incoming, End> {
+    events.recv().await.ok_or(End::Stopped)?.map_err(End::Broken)
+}
