@@ -203,7 +203,8 @@ impl Engine {
         if value.is_empty() {
             return self.db.run("DELETE FROM notes WHERE key = ?", [key]).map(drop);
         }
-        let held = self.db.first::<(u32,)>("SELECT length(value) FROM notes WHERE key = ?", [key])?;
+        let held =
+            self.db.first::<(u32,)>("SELECT length(value) FROM notes WHERE key = ?", [key])?;
         let growth = (value.len() as u64).saturating_sub(held.map_or(0, |row| row.0.into()));
         self.make_room(growth, Claim::Evidence(RiskLevel::Low))?;
         let sql = "INSERT INTO notes VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2";
@@ -245,7 +246,8 @@ impl Engine {
         let sent = is_sent(&record);
         self.marks.sent = self.marks.sent.without(&Ranges::span(record.seq, record.seq));
         let confirmed = self.marks.confirmed.get(&record.run);
-        if confirmed.is_some_and(|seqs| seqs.contains(record.seq)) || sent && !self.ledger.collector {
+        if confirmed.is_some_and(|seqs| seqs.contains(record.seq)) || sent && !self.ledger.collector
+        {
             self.ledger.shift(1, Some(State::Queued), None);
         } else {
             self.give_up_unwritten(record.seq);
@@ -254,7 +256,8 @@ impl Engine {
 
     pub(super) fn write_spill(&mut self) -> rusqlite::Result<()> {
         let entries = std::mem::take(&mut self.spill.entries);
-        let written = entries.iter().try_for_each(|(record, entry)| self.write_packet(record, entry));
+        let written =
+            entries.iter().try_for_each(|(record, entry)| self.write_packet(record, entry));
         self.spill.entries = entries;
         written
     }

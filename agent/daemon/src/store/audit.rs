@@ -75,7 +75,8 @@ impl Engine {
     /// The run of packet `first`, and its last packet up to `last`. All between must be held.
     fn run_from(&self, first: u64, last: u64) -> rusqlite::Result<(RunId, u64)> {
         let run_of = |seq| {
-            let row = self.db.first::<(Seq,)>("SELECT run FROM packets WHERE seq = ?", [Seq(seq)])?;
+            let row =
+                self.db.first::<(Seq,)>("SELECT run FROM packets WHERE seq = ?", [Seq(seq)])?;
             row.map(|row| RunId(row.0.0)).ok_or_else(|| damage("its index names a missing packet"))
         };
         let (run, mut inside, mut beyond) = (run_of(first)?, first, last + 1);

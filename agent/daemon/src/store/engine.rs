@@ -118,6 +118,13 @@ impl Engine {
         }
     }
 
+    pub(super) fn set_cap(&mut self, cap: u64) {
+        (self.limits, self.full) = (Limits::new(cap), None);
+        if let Err(error) = schema::limit_log(&self.db, self.limits.checkpoint) {
+            self.fail(&error);
+        }
+    }
+
     pub(super) fn note(&mut self, key: &str) -> Option<Vec<u8>> {
         let found = self.db.first::<(Vec<u8>,)>("SELECT value FROM notes WHERE key = ?", [key]);
         found.map_err(|error| self.fail(&error)).ok()?.map(|row| row.0)
@@ -133,7 +140,11 @@ impl Engine {
         let attempt = || {
             let syncing = durability == Durability::Synced || self.spill.is_waiting();
             if syncing != self.syncing {
-                self.db.pragma_update(None, "synchronous", if syncing { "FULL" } else { "NORMAL" })?;
+                self.db.pragma_update(
+                    None,
+                    "synchronous",
+                    if syncing { "FULL" } else { "NORMAL" },
+                )?;
                 self.syncing = syncing;
             }
             self.db.run("BEGIN IMMEDIATE", [])?;
@@ -225,14 +236,19 @@ impl Engine {
         let (path, spilled) = (home.database(), self.spill.records().cloned().collect());
         let known = Some(self.ledger.clone());
         let replaced = rescue::rebuild_with(home, cause, known, spilled, now.wall).and_then(|_| {
-            let idle = Connection::open_in_memory().map_err(|error| schema::fault(&path, &error))?;
+            let idle =
+                Connection::open_in_memory().map_err(|error| schema::fault(&path, &error))?;
             drop(std::mem::replace(&mut self.db, idle));
             rescue::finish(home)?;
             load(&path, &self.limits).map_err(|error| error.fault(&path))
         });
         let parts = replaced.inspect_err(|fault| self.disk_fault = Some(fault.clone()))?;
         let (marks, outbox) = (std::mem::take(&mut self.marks), std::mem::take(&mut self.outbox));
-        *self = Self { marks, outbox, ..Self::from_parts(parts, self.home.take(), self.limits, self.run) };
+        *self = Self {
+            marks,
+            outbox,
+            ..Self::from_parts(parts, self.home.take(), self.limits, self.run)
+        };
         Ok(())
     }
 

@@ -35,7 +35,9 @@ impl FromSql for BlobState {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         let all = [Self::Confirmed, Self::Sent, Self::Private, Self::OnRequest, Self::Queued];
         let number = value.as_i64()?;
-        all.into_iter().find(|state| *state as i64 == number).ok_or(FromSqlError::OutOfRange(number))
+        all.into_iter()
+            .find(|state| *state as i64 == number)
+            .ok_or(FromSqlError::OutOfRange(number))
     }
 }
 

@@ -28,7 +28,8 @@ pub struct Ids {
 
 impl Ids {
     pub fn load(db: &Connection, ledger: &Ledger) -> rusqlite::Result<Self> {
-        let read = |row: &rusqlite::Row<'_>| Ok((Uuid::from_bytes(row.get(0)?), row.get::<_, Seq>(1)?.0));
+        let read =
+            |row: &rusqlite::Row<'_>| Ok((Uuid::from_bytes(row.get(0)?), row.get::<_, Seq>(1)?.0));
         let sql = "SELECT event_id, seq FROM packets WHERE seq > ?";
         let recent = db.all(sql, [Seq(ledger.indexed_to)], read)?.into_iter().collect();
         Ok(Self { recent, ..Self::default() })
@@ -91,7 +92,9 @@ impl Engine {
         let step = self.limits.step_rows as usize;
         let rest = self.transact(Durability::Lazy, |engine| {
             for (id, &seq) in engine.ids.leaving.iter().take(step) {
-                engine.db.run("INSERT OR REPLACE INTO ids VALUES (?, ?)", (id.as_bytes(), Seq(seq)))?;
+                engine
+                    .db
+                    .run("INSERT OR REPLACE INTO ids VALUES (?, ?)", (id.as_bytes(), Seq(seq)))?;
             }
             let rest = engine.ids.leaving.keys().nth(step).copied();
             if rest.is_none() {

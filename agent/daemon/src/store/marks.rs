@@ -67,7 +67,8 @@ impl Engine {
             engine.move_packets(&aside, State::Queued, State::Aside)?;
             if rest.retry_aside && budget > 0 {
                 let sql = "SELECT seq FROM packets WHERE state = ? LIMIT ?";
-                let seqs = engine.db.all(sql, (State::Aside, budget), |row| row.get::<_, Seq>(0))?;
+                let seqs =
+                    engine.db.all(sql, (State::Aside, budget), |row| row.get::<_, Seq>(0))?;
                 rest.retry_aside = seqs.len() == budget as usize;
                 let seqs = seqs.iter().map(|seq| seq.0).collect();
                 engine.move_packets(&seqs, State::Aside, State::Queued)?;

@@ -178,6 +178,12 @@ impl Store {
         self.shared.run
     }
 
+    /// Applies a changed cap. A store that is over it shrinks as more comes in.
+    pub fn set_max_size(&self, settings: &Settings) {
+        let cap = settings.max_size.0;
+        drop(self.call(move |engine| engine.set_cap(cap)));
+    }
+
     /// Whether the writer still answers. It touches no disk.
     pub async fn probe(&self) -> bool {
         self.call(|_| ()).await.is_ok()
@@ -196,7 +202,8 @@ impl Store {
         work: impl FnOnce(&mut Engine) -> T + Send + 'static,
     ) -> oneshot::Receiver<T> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.commands.send(Command::Call(Box::new(|engine| drop(reply.send(work(engine))))));
+        let _ =
+            self.commands.send(Command::Call(Box::new(|engine| drop(reply.send(work(engine))))));
         answer
     }
 

@@ -30,7 +30,11 @@ impl Now {
         });
         let up = clock_gettime(ClockId::Boottime);
         let ms = up.tv_sec as u64 * 1000 + up.tv_nsec as u64 / 1_000_000;
-        Self { mono: Instant::now(), wall: crate::clock::wall(), uptime: Uptime { boot: *BOOT, ms } }
+        Self {
+            mono: Instant::now(),
+            wall: crate::clock::wall(),
+            uptime: Uptime { boot: *BOOT, ms },
+        }
     }
 
     /// The wall clock, if it has been set.

@@ -167,7 +167,10 @@ impl Engine {
                 }
             }
             Report::Returned(Cargo::Chunk { digest, .. }) => {
-                outbox.uploads.entry(digest).and_modify(|upload| upload.supplied = upload.delivered);
+                outbox
+                    .uploads
+                    .entry(digest)
+                    .and_modify(|upload| upload.supplied = upload.delivered);
             }
             Report::Refused(Cargo::Chunk { digest, .. }) => {
                 outbox.uploads.entry(digest).and_modify(|upload| upload.supplied = upload.size);
@@ -216,7 +219,9 @@ impl Engine {
 
     fn marked(&self, blob: BlobRow) -> BlobRow {
         match self.marks.blobs.get(&blob.digest) {
-            Some(&(state, sent)) if blob.state != BlobState::Private => BlobRow { state, sent, ..blob },
+            Some(&(state, sent)) if blob.state != BlobState::Private => {
+                BlobRow { state, sent, ..blob }
+            }
             _ => blob,
         }
     }
@@ -278,11 +283,13 @@ impl Engine {
                     let sql = "SELECT record FROM packets WHERE state = ? AND lane = ?
                                AND seq BETWEEN ? AND ? ORDER BY seq";
                     let mut query = self.db.prepare_cached(sql)?;
-                    let stored = query.query_map((State::Queued, lane as u8, Seq(first), Seq(last)), row::read)?;
+                    let stored = query
+                        .query_map((State::Queued, lane as u8, Seq(first), Seq(last)), row::read)?;
                     let spilled = self.spill.records().filter(|record| {
                         record.escalation.risk == lane && (first..=last).contains(&record.seq)
                     });
-                    for found in stored.chain(spilled.map(|r| Ok((r.clone(), r.to_bytes().len())))) {
+                    for found in stored.chain(spilled.map(|r| Ok((r.clone(), r.to_bytes().len()))))
+                    {
                         let (record, size) = found?;
                         supplied.insert(first, record.seq);
                         records.push(record);
@@ -316,10 +323,12 @@ impl Engine {
             let sql = "SELECT id, trace_id, payload FROM telemetry WHERE channel = ?
                        AND id BETWEEN ? AND ? ORDER BY id LIMIT ?";
             let read = |row: &rusqlite::Row<'_>| <(Seq, [u8; 16], Vec<u8>)>::try_from(row);
-            let rows = self.db.all(sql, (channel as u8, Seq(first), Seq(last), count as u32), read)?;
+            let rows =
+                self.db.all(sql, (channel as u8, Seq(first), Seq(last), count as u32), read)?;
             supplied.insert(first, rows.get(count - 1).map_or(last, |row| row.0.0));
             let message = |(Seq(id), trace_id, payload)| {
-                let message = Message::traced(TELEMETRY[channel], payload, Uuid::from_bytes(trace_id));
+                let message =
+                    Message::traced(TELEMETRY[channel], payload, Uuid::from_bytes(trace_id));
                 (Cargo::Telemetry { channel, id }, message)
             };
             if !rows.is_empty() {
@@ -344,7 +353,8 @@ impl Engine {
     fn next_blob(&self) -> rusqlite::Result<Option<BlobRow>> {
         let has_more = |blob: &BlobRow| {
             let upload = self.outbox.uploads.get(&blob.digest);
-            blob.state == BlobState::Queued && upload.map_or(blob.sent, |up| up.supplied) < blob.size
+            blob.state == BlobState::Queued
+                && upload.map_or(blob.sent, |up| up.supplied) < blob.size
         };
         for &lane in RiskLevel::ALL.iter().rev() {
             let sql = "SELECT * FROM evidence WHERE state = ? AND lane = ? ORDER BY id";

@@ -89,7 +89,9 @@ impl Reader {
         // Not by opening it: closing any descriptor drops this process's locks on the file.
         match rustix::fs::access(&path, rustix::fs::Access::READ_OK) {
             Err(rustix::io::Errno::NOENT) => return Err(not_started()),
-            Err(error) => return Err(Fault::io(format_args!("read {}", path.display()), &error.into())),
+            Err(error) => {
+                return Err(Fault::io(format_args!("read {}", path.display()), &error.into()));
+            }
             Ok(()) => {}
         }
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -191,13 +193,16 @@ impl Reader {
         let (mut after, mut packets, mut blobs) = (0, 0, 0);
         loop {
             let records = self.ask(|db| batch(db, after, ledger.seq)).map_err(io::Error::other)?;
-            let Some(last) = records.last() else { return bundle.finish().map(|_| (packets, blobs)) };
+            let Some(last) = records.last() else {
+                return bundle.finish().map(|_| (packets, blobs));
+            };
             (after, packets) = (last.seq, packets + records.len() as u64);
             bundle.records(&records)?;
             let refs = records.iter().flat_map(|record| &record.escalation.packet.telemetry_refs);
             for reference in refs.collect::<std::collections::BTreeSet<_>>() {
                 let blob = self.packed(reference).map_err(io::Error::other)?;
-                if let Some((row, packed)) = blob.filter(|(row, _)| row.state != BlobState::Private) {
+                if let Some((row, packed)) = blob.filter(|(row, _)| row.state != BlobState::Private)
+                {
                     bundle.blob(&row.digest, &packed)?;
                     blobs += 1;
                 }

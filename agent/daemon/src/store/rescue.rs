@@ -78,7 +78,8 @@ pub fn rebuild_with(
     now: Timestamp,
 ) -> Result<Rescue, Fault> {
     let (path, draft) = (home.database(), home.folder.join(DRAFT));
-    let clear = || ["", "-wal", "-shm"].map(|end| fs::remove_file(with_suffix(&draft, end)).is_ok());
+    let clear =
+        || ["", "-wal", "-shm"].map(|end| fs::remove_file(with_suffix(&draft, end)).is_ok());
     clear();
     let old = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok();
     let (at, kept_as) = (now, keeping_name(&home.folder));
@@ -165,7 +166,12 @@ fn salvage(
 }
 
 /// Adds a packet. Of two copies, the one that got further counts.
-fn keep(new: &Connection, record: &Record, state: State, why: Option<&[u8]>) -> rusqlite::Result<()> {
+fn keep(
+    new: &Connection,
+    record: &Record,
+    state: State,
+    why: Option<&[u8]>,
+) -> rusqlite::Result<()> {
     let seq = Seq(record.seq);
     if new.run("UPDATE packets SET state = min(state, ?) WHERE seq = ?", (state, seq))? == 0 {
         row::insert(new, record, state, why)?;
@@ -224,7 +230,9 @@ fn copy_evidence(old: &Connection, new: &Connection) -> rusqlite::Result<u64> {
     let sql = "SELECT *, id FROM evidence WHERE id >= ? ORDER BY id";
     let whole = |packed: &[u8], digest: &Digest| unpack_blob(packed, digest).is_ok();
     scan(old, sql, 0, BlobRow::read, |blob| match blob.bytes(old, 0, blob.size) {
-        Ok(packed) if whole(&packed, &blob.digest) && BlobRow::find(new, &blob.digest)?.is_none() => {
+        Ok(packed)
+            if whole(&packed, &blob.digest) && BlobRow::find(new, &blob.digest)?.is_none() =>
+        {
             blob.insert(new, &packed)
         }
         _ => {

@@ -188,7 +188,13 @@ impl Engine {
     pub(super) fn prune_history(&mut self) -> rusqlite::Result<()> {
         let (up_to, mut gone) = (self.ledger.seq.saturating_sub(PACKET_HISTORY), Vec::new());
         for &lane in RiskLevel::ALL {
-            self.delete_packets(State::Confirmed, lane, up_to, self.limits.step_rows / 4, &mut gone)?;
+            self.delete_packets(
+                State::Confirmed,
+                lane,
+                up_to,
+                self.limits.step_rows / 4,
+                &mut gone,
+            )?;
         }
         if gone.is_empty() {
             return Err(schema::damage("its ledger counts packets that are not there"));

@@ -85,6 +85,7 @@ pub fn insert(
     why: Option<&[u8]>,
 ) -> rusqlite::Result<()> {
     let (id, lane) = (record.escalation.packet.event_id, record.escalation.risk as u8);
-    let values = (Seq(record.seq), Seq(record.run.0), id.as_bytes(), lane, state, frame(record), why);
+    let values =
+        (Seq(record.seq), Seq(record.run.0), id.as_bytes(), lane, state, frame(record), why);
     db.run("INSERT INTO packets VALUES (?, ?, ?, ?, ?, ?, ?)", values).map(drop)
 }

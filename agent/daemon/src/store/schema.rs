@@ -113,15 +113,22 @@ pub fn open(path: &Path, checkpoint_bytes: u64) -> Result<Connection, OpenError>
     if found == 0 {
         db.execute_batch(&format!("PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = FULL;"))?;
     }
-    db.execute_batch(&format!(
+    db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
-         PRAGMA cache_size = -1024; PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {};",
-        checkpoint_bytes / PAGE_BYTES,
-        checkpoint_bytes + checkpoint_bytes / 2
-    ))?;
+         PRAGMA cache_size = -1024;",
+    )?;
+    limit_log(&db, checkpoint_bytes)?;
     db.set_prepared_statement_cache_capacity(48);
     migrate(&mut db, found, MIGRATIONS)?;
     Ok(db)
+}
+
+/// The log's file is kept between checkpoints, as a sync of overwritten blocks is the cheaper one.
+pub fn limit_log(db: &Connection, checkpoint_bytes: u64) -> rusqlite::Result<()> {
+    let (pages, kept) = (checkpoint_bytes / PAGE_BYTES, checkpoint_bytes + checkpoint_bytes / 2);
+    db.execute_batch(&format!(
+        "PRAGMA wal_autocheckpoint = {pages}; PRAGMA journal_size_limit = {kept};"
+    ))
 }
 
 fn migrate(db: &mut Connection, found: i64, steps: &[&str]) -> rusqlite::Result<()> {

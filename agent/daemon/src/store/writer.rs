@@ -68,7 +68,12 @@ impl Writer {
 
     fn post_status(&mut self) {
         let status = self.engine.status();
-        self.board.send_if_modified(|posted| *posted != status && { *posted = status; true });
+        self.board.send_if_modified(|posted| {
+            *posted != status && {
+                *posted = status;
+                true
+            }
+        });
         if std::mem::take(&mut self.engine.outbox.has_news) {
             self.work.notify_one();
         }

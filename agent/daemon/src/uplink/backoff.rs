@@ -70,7 +70,10 @@ mod tests {
         for seed in 0..50 {
             assert!(delays_in_an_hour(seed, Attempt::Rebuffed).len() * ATTEMPT_BYTES < 1_000_000);
         }
-        assert_ne!(delays_in_an_hour(1, Attempt::Rebuffed), delays_in_an_hour(2, Attempt::Rebuffed));
+        assert_ne!(
+            delays_in_an_hour(1, Attempt::Rebuffed),
+            delays_in_an_hour(2, Attempt::Rebuffed)
+        );
     }
 
     #[test]

@@ -44,7 +44,8 @@ impl FromStr for BrokerUrl {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, &'static str> {
-        const FORM: &str = "a URL such as \"mqtts://broker.example.com\" or \"mqtt://127.0.0.1:1883\"";
+        const FORM: &str =
+            "a URL such as \"mqtts://broker.example.com\" or \"mqtt://127.0.0.1:1883\"";
         let url = Url::parse(text).map_err(|_| FORM)?;
         let tls = match url.scheme() {
             "mqtts" => true,
@@ -54,7 +55,8 @@ impl FromStr for BrokerUrl {
         if !url.username().is_empty() || url.password().is_some() {
             return Err("a URL with no login in it, and set `username` and `password_file`");
         }
-        if url.path().len() > 1 || url.query().or(url.fragment()).is_some() || url.port() == Some(0) {
+        if url.path().len() > 1 || url.query().or(url.fragment()).is_some() || url.port() == Some(0)
+        {
             return Err(FORM);
         }
         let host = match url.host().ok_or(FORM)? {
@@ -168,7 +170,8 @@ impl Broker {
         for (key, path) in [("ca_file", &mut self.ca_file), ("cert_file", &mut self.cert_file)] {
             path.iter_mut().for_each(|path| check.readable(key, path));
         }
-        let secrets = [("key_file", &mut self.key_file), ("password_file", &mut self.password_file)];
+        let secrets =
+            [("key_file", &mut self.key_file), ("password_file", &mut self.password_file)];
         for (key, path) in secrets {
             path.iter_mut().for_each(|path| check.secret(key, path));
         }
@@ -178,7 +181,8 @@ impl Broker {
     fn password_path(&self) -> Option<PathBuf> {
         let credential = |name| {
             let folder = std::env::var_os("CREDENTIALS_DIRECTORY");
-            PathBuf::from(folder.unwrap_or("/run/credentials/rooivalk-agent.service".into())).join(name)
+            PathBuf::from(folder.unwrap_or("/run/credentials/rooivalk-agent.service".into()))
+                .join(name)
         };
         self.password_file.clone().or_else(|| self.password_credential.as_ref().map(credential))
     }
@@ -225,7 +229,8 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, Fault> {
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| Fault::io(format_args!("read {}", path.display()), &error))?;
-    let unusable = |why| Fault::new(format!("{} {why}", path.display()), "name a small UTF-8 text file");
+    let unusable =
+        |why| Fault::new(format!("{} {why}", path.display()), "name a small UTF-8 text file");
     match bytes.len() as u64 {
         size if size > MAX_FILE_BYTES => Err(unusable("is over 1 MiB")),
         _ if bytes.contains(&0) => Err(unusable("is binary or UTF-16")),

@@ -112,7 +112,10 @@ impl Broker {
         match error {
             rustls::Error::InvalidCertificate(cause) => match cause {
                 NotValidYetContext { not_before, .. } => distrust(
-                    format!("this box's clock is behind its certificate, which starts at {}", date(not_before)),
+                    format!(
+                        "this box's clock is behind its certificate, which starts at {}",
+                        date(not_before)
+                    ),
                     "set the clock (see `timedatectl status`); packets stay queued until then",
                 ),
                 ExpiredContext { not_after, .. } => distrust(

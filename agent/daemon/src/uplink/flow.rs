@@ -145,9 +145,14 @@ impl Flow {
                 self.holds.hold(now, channel, Obstacle::HangsUp);
             }
             struck.push(channel);
-            self.reports.extend(cargo.map(if probe && hung_up { Report::Refused } else { Report::Returned }));
+            self.reports.extend(cargo.map(if probe && hung_up {
+                Report::Refused
+            } else {
+                Report::Returned
+            }));
         }
-        let aside = if hung_up { self.suspicion.hang_up(&seqs, largest) } else { Ranges::default() };
+        let aside =
+            if hung_up { self.suspicion.hang_up(&seqs, largest) } else { Ranges::default() };
         self.reports.push(Report::Returned(Cargo::Packets(seqs.without(&aside))));
         if !aside.is_empty() {
             self.refuse(now, Cargo::Packets(aside), "the broker hangs up on it");
@@ -219,7 +224,9 @@ impl Flow {
                 self.holds.hold(now, channel, obstacle);
                 self.reports.extend(cargo.map(Report::Returned));
             }
-            (Verdict::Invalid, Some(cargo)) => self.refuse(now, cargo, "the broker calls it invalid"),
+            (Verdict::Invalid, Some(cargo)) => {
+                self.refuse(now, cargo, "the broker calls it invalid")
+            }
             (Verdict::Invalid, None) => {}
         }
     }
@@ -250,7 +257,8 @@ impl Flow {
     /// The first time after `since` at which something may become possible with no other event.
     pub fn deadline(&self, since: Instant) -> Option<Instant> {
         let paced = self.pacer.as_ref().and_then(Pacer::opens_at);
-        let times = [self.pulse.due_at(), paced].into_iter().flatten().chain(self.holds.deadlines());
+        let times =
+            [self.pulse.due_at(), paced].into_iter().flatten().chain(self.holds.deadlines());
         let retry = self.suspicion.retry_at().filter(|_| self.any_aside);
         times.filter(|at| *at > since).chain(retry).min()
     }
@@ -280,7 +288,8 @@ impl Flow {
         if due && self.slots(now.mono, Channel::Status) > 0 {
             let (time, uptime) = (now.time(), Some(now.uptime));
             let interval_s = Some(self.pulse.interval().as_secs() as u32);
-            order.heartbeat = Some(Box::new(Heartbeat { time, uptime, interval_s, ..self.heartbeat.clone() }));
+            order.heartbeat =
+                Some(Box::new(Heartbeat { time, uptime, interval_s, ..self.heartbeat.clone() }));
         } else if self.hungry {
             order = self.room(now.mono).unwrap_or_default();
         }
@@ -292,7 +301,8 @@ impl Flow {
     /// How many more messages may go on `channel`, bytes aside.
     fn slots(&self, now: Instant, channel: Channel) -> usize {
         let Some(Connection { terms, flights, .. }) = &self.connection else { return 0 };
-        let most = if self.suspicion.is_careful() { 1 } else { terms.receive_maximum.min(MAX_MESSAGES) };
+        let most =
+            if self.suspicion.is_careful() { 1 } else { terms.receive_maximum.min(MAX_MESSAGES) };
         let paced = self.pacer.as_ref().map_or(usize::MAX, |pacer| pacer.allowance(now));
         let free = most.saturating_sub(flights.len()).min(paced);
         if self.holds.obstacle(channel).is_none() {
@@ -322,7 +332,8 @@ impl Flow {
         let connection = self.connection.as_ref()?;
         let room = connection.window.bytes().saturating_sub(connection.bytes);
         let (size, channel) = (self.message_bytes(connection), self.packet_channel());
-        let fits = |bytes: usize| (room / bytes.max(1)).max(usize::from(connection.flights.is_empty()));
+        let fits =
+            |bytes: usize| (room / bytes.max(1)).max(usize::from(connection.flights.is_empty()));
         let is_probe = |channel| self.holds.obstacle(channel).is_some();
         let packets = match self.settings.encoding {
             Encoding::Json => fits(self.packet_bytes),
@@ -336,12 +347,14 @@ impl Flow {
         // A chunk also needs room for its topic and its header.
         let framing = 12 + Channel::Blobs.topic(&self.node).len() + Chunk::OVERHEAD_BYTES;
         let most = connection.terms.max_packet_bytes.saturating_sub(framing);
-        let chunk = if is_probe(Channel::Blobs) { 256 } else { size.saturating_sub(framing).max(256) };
+        let chunk =
+            if is_probe(Channel::Blobs) { 256 } else { size.saturating_sub(framing).max(256) };
         (packets > 0).then(|| Order {
             heartbeat: None,
             packets: if batched { packets } else { packets.min(slots) },
             telemetry: TELEMETRY.map(|channel| self.slots(now, channel).min(fits(TELEMETRY_BYTES))),
-            chunk_bytes: (chunk.min(most) * self.slots(now, Channel::Blobs).min(fits(size)).min(1)) as u32,
+            chunk_bytes: (chunk.min(most) * self.slots(now, Channel::Blobs).min(fits(size)).min(1))
+                as u32,
             daily_budget: self.settings.daily_budget.map(|size| size.0),
         })
     }
@@ -355,7 +368,12 @@ impl Flow {
     }
 
     /// The messages to publish for what the store supplied, each with the id for its verdict.
-    pub fn load(&mut self, now: Instant, wanted_packets: bool, supply: Supply) -> Vec<(u64, Message)> {
+    pub fn load(
+        &mut self,
+        now: Instant,
+        wanted_packets: bool,
+        supply: Supply,
+    ) -> Vec<(u64, Message)> {
         let loads = match supply {
             Supply::Nothing | Supply::OverBudget => {
                 if wanted_packets {
@@ -377,7 +395,8 @@ impl Flow {
                 records.into_iter().map(|(cargo, message)| (Some(cargo), message)).collect()
             }
             Supply::Chunk(chunk) => {
-                let cargo = Cargo::Chunk { digest: chunk.digest, offset: chunk.offset, end: chunk.end() };
+                let cargo =
+                    Cargo::Chunk { digest: chunk.digest, offset: chunk.offset, end: chunk.end() };
                 vec![(Some(cargo), chunk.into_message())]
             }
         };
@@ -385,21 +404,32 @@ impl Flow {
     }
 
     fn is_too_large(&self, message: &Message) -> bool {
-        let most = self.connection.as_ref().map_or(0, |connection| connection.terms.max_packet_bytes);
+        let most =
+            self.connection.as_ref().map_or(0, |connection| connection.terms.max_packet_bytes);
         wire_size(&self.node, message) > most
     }
 
     /// Sheds detail until the broker will take it.
-    fn pack_heartbeat(&mut self, now: Instant, mut heartbeat: Heartbeat, mut more: bool) -> Message {
+    fn pack_heartbeat(
+        &mut self,
+        now: Instant,
+        mut heartbeat: Heartbeat,
+        mut more: bool,
+    ) -> Message {
         let sheds: [fn(&mut Heartbeat); 2] = [
             |beat| {
-                beat.awaiting.pop_first().into_iter().for_each(|oldest| beat.awaiting = [oldest].into());
+                beat.awaiting
+                    .pop_first()
+                    .into_iter()
+                    .for_each(|oldest| beat.awaiting = [oldest].into());
                 beat.awaiting.values_mut().for_each(|seqs| seqs.truncate(2));
                 beat.lost.values_mut().for_each(|seqs| seqs.truncate(2));
                 beat.awaiting_blobs.truncate(1);
                 beat.unavailable_blobs.truncate(1);
             },
-            |beat| (beat.health, beat.queue, beat.rescue, beat.boots) = (None, None, None, Vec::new()),
+            |beat| {
+                (beat.health, beat.queue, beat.rescue, beat.boots) = (None, None, None, Vec::new())
+            },
         ];
         let mut message = heartbeat.to_message(&self.node, &self.key);
         for shed in sheds {
@@ -415,7 +445,8 @@ impl Flow {
     }
 
     fn pack_records(&mut self, records: &[Record]) -> Vec<(Option<Cargo>, Message)> {
-        let cargo = |records: &[Record]| Some(Cargo::Packets(records.iter().map(|it| it.seq).collect()));
+        let cargo =
+            |records: &[Record]| Some(Cargo::Packets(records.iter().map(|it| it.seq).collect()));
         let loads: Vec<_> = match self.settings.encoding {
             Encoding::Json => {
                 let alone = |one: &[Record]| Message::escalation(&one[0], &self.node, &self.key);
@@ -424,7 +455,8 @@ impl Flow {
             Encoding::Compact => {
                 let batch = Message::batch(records, &self.node, &self.key);
                 let usual = self.connection.as_ref().map_or(0, |it| self.message_bytes(it));
-                let outsize = self.is_too_large(&batch) || batch.payload.len() > usual.saturating_mul(2);
+                let outsize =
+                    self.is_too_large(&batch) || batch.payload.len() > usual.saturating_mul(2);
                 if outsize && records.len() > 1 {
                     let (now, later) = records.split_at(records.len() / 2);
                     self.reports.extend(cargo(later).map(Report::Returned));
@@ -435,7 +467,8 @@ impl Flow {
         };
         // A small batch is mostly its signature, and says little of what a packet costs.
         if self.settings.encoding == Encoding::Json || records.len() >= 8 {
-            let bytes: usize = loads.iter().map(|(_, message)| wire_size(&self.node, message)).sum();
+            let bytes: usize =
+                loads.iter().map(|(_, message)| wire_size(&self.node, message)).sum();
             self.packet_bytes = (bytes / records.len()).min(self.packet_bytes * 2).max(16);
         } else {
             self.packet_bytes = self.packet_bytes.min(80).max(self.packet_bytes * 3 / 4);
@@ -443,7 +476,12 @@ impl Flow {
         loads
     }
 
-    fn launch(&mut self, now: Instant, cargo: Option<Cargo>, message: Message) -> Option<(u64, Message)> {
+    fn launch(
+        &mut self,
+        now: Instant,
+        cargo: Option<Cargo>,
+        message: Message,
+    ) -> Option<(u64, Message)> {
         if self.is_too_large(&message) {
             self.refuse(now, cargo?, "it is over the broker's Maximum Packet Size");
             return None;
@@ -451,7 +489,13 @@ impl Flow {
         let (size, connection) = (wire_size(&self.node, &message), self.connection.as_mut()?);
         connection.bytes += size;
         self.next_id += 1;
-        let flight = Flight { channel: message.channel, cargo, size, behind: connection.bytes, sent_at: now };
+        let flight = Flight {
+            channel: message.channel,
+            cargo,
+            size,
+            behind: connection.bytes,
+            sent_at: now,
+        };
         connection.flights.insert(self.next_id, flight);
         self.pacer.iter_mut().for_each(|pacer| pacer.spend(now));
         if self.settings.daily_budget.is_some() {

@@ -71,30 +71,36 @@ impl Holds {
         self.0.values().map(|hold| hold.retry_at)
     }
 
-    /// A site need not subscribe to anything but its packets, so only that lack is a warning.
     pub fn warnings(&self, node: &NodeName) -> impl Iterator<Item = Fault> {
-        self.0.iter().filter_map(move |(&channel, hold)| {
-            let topic = channel.topic(node);
-            let (what, fix) = match hold.obstacle {
-                Obstacle::NoSubscriber if !carries_packets(channel) => return None,
-                Obstacle::NoSubscriber => (
-                    format!("the broker has no matching subscribers for {topic}, so packets stay queued"),
-                    "start the collector, or subscribe to that topic".to_owned(),
+        self.0.iter().filter_map(move |(&channel, hold)| hold.obstacle.fault(node, channel))
+    }
+}
+
+impl Obstacle {
+    /// A site need not subscribe to anything but its packets, so only that lack is a fault.
+    pub fn fault(self, node: &NodeName, channel: Channel) -> Option<Fault> {
+        let topic = channel.topic(node);
+        let (what, fix) = match self {
+            Obstacle::NoSubscriber if !carries_packets(channel) => return None,
+            Obstacle::NoSubscriber => (
+                format!(
+                    "the broker has no matching subscribers for {topic}, so packets stay queued"
                 ),
-                Obstacle::Forbidden => (
-                    format!("this node is not authorized to publish on {topic}"),
-                    format!("allow it `readwrite rooivalk/v1/{node}/#` in the broker's ACL"),
-                ),
-                Obstacle::Refused(code) => (
-                    format!("the broker refuses messages on {topic} with reason code {code:#04x}"),
-                    "look in the broker's log, and at its quotas".to_owned(),
-                ),
-                Obstacle::HangsUp => (
-                    format!("the broker hangs up on messages on {topic}"),
-                    "look in the broker's log, and at its ACL and size limit".to_owned(),
-                ),
-            };
-            Some(Fault::new(what, fix))
-        })
+                "start the collector, or subscribe to that topic".to_owned(),
+            ),
+            Obstacle::Forbidden => (
+                format!("this node is not authorized to publish on {topic}"),
+                format!("allow it `readwrite rooivalk/v1/{node}/#` in the broker's ACL"),
+            ),
+            Obstacle::Refused(code) => (
+                format!("the broker refuses messages on {topic} with reason code {code:#04x}"),
+                "look in the broker's log, and at its quotas".to_owned(),
+            ),
+            Obstacle::HangsUp => (
+                format!("the broker hangs up on messages on {topic}"),
+                "look in the broker's log, and at its ACL and size limit".to_owned(),
+            ),
+        };
+        Some(Fault::new(what, fix))
     }
 }

@@ -25,7 +25,7 @@ use bytes::Bytes;
 use rooivalk_contracts::link::Health;
 use rooivalk_contracts::{NodeName, word_enum};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::backoff::Backoff;
@@ -33,6 +33,7 @@ pub use self::broker::{Broker, BrokerUrl};
 use self::flow::Flow;
 use self::meter::Meter;
 use self::session::Habits;
+pub use self::session::refusal;
 pub use self::settings::{Encoding, Settings};
 use crate::Fault;
 use crate::store::Store;
@@ -50,13 +51,15 @@ pub enum Inbound {
     Policy(Bytes),
 }
 
-/// What the downlink asks of the uplink. It is dropped while offline.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// What the downlink asks of the uplink. It is dropped while offline, but for a probe.
+#[derive(Debug)]
 pub enum Outbound {
     /// Publish this on `resume`.
     Resume(Vec<u8>),
     /// Have the broker repeat the retained policy.
     RereadPolicy,
+    /// Answer, to show that the task is alive.
+    Probe(oneshot::Sender<()>),
 }
 
 word_enum!(
@@ -157,6 +160,25 @@ impl Uplink {
 
     /// Connects, sends and connects again until `stop`, and then returns within a second.
     pub async fn run(mut self, stop: CancellationToken) {
+        // A session takes requests only while it is connected, and a probe cannot wait for that.
+        let (to_session, requests) = mpsc::channel(16);
+        let mut outbound = std::mem::replace(&mut self.outbound, requests);
+        let sort = async {
+            while let Some(request) = outbound.recv().await {
+                match request {
+                    Outbound::Probe(answer) => drop(answer.send(())),
+                    request => drop(to_session.try_send(request)),
+                }
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = self.keep_connected(stop) => {}
+            () = sort => {}
+        }
+    }
+
+    async fn keep_connected(&mut self, stop: CancellationToken) {
         let mut backoff = Backoff::new(fastrand::Rng::new());
         while let Some((fault, attempt)) = self.attempt(&stop).await {
             if self.status.borrow().fault.as_ref() != Some(&fault) {

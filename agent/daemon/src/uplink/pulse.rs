@@ -72,7 +72,8 @@ impl Pulse {
     /// Says whether the collector is to be given up.
     pub fn sent(&mut self, now: Instant, heartbeat: &Heartbeat, more: bool) -> bool {
         (self.sent_at, self.early_at, self.settled_at) = (Some(now), None, None);
-        (self.asked, self.more) = ((heartbeat.awaiting.clone(), heartbeat.awaiting_blobs.clone()), more);
+        (self.asked, self.more) =
+            ((heartbeat.awaiting.clone(), heartbeat.awaiting_blobs.clone()), more);
         self.unanswered += u32::from(!heartbeat.awaiting.is_empty());
         self.unanswered == UNANSWERED_LIMIT
     }
@@ -101,7 +102,8 @@ impl Pulse {
             if repeated && self.resend_at.is_some_and(|at| now < at) {
                 request = Default::default();
             } else {
-                self.patience = if repeated { (self.patience * 2).min(SECOND * 3600) } else { SECOND * 4 };
+                self.patience =
+                    if repeated { (self.patience * 2).min(SECOND * 3600) } else { SECOND * 4 };
                 (self.resent, self.resend_at) = (request.clone(), Some(now + self.patience));
                 (self.asked, progress) = (Default::default(), false);
             }

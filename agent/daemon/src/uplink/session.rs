@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use futures_util::{FutureExt, StreamExt};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use rooivalk_contracts::link::{Heartbeat, Message, Receipt};
 use rooivalk_contracts::{Channel, NodeName, Topic};
 use rumqttc::mqttbytes::QoS;
@@ -62,7 +62,9 @@ impl Habits {
         let mut warnings = self.expiring.clone();
         if self.twin_signs >= 2 {
             warnings.push(Fault::new(
-                format!("another box is connected as {node}, such as one booted from a cloned card"),
+                format!(
+                    "another box is connected as {node}, such as one booted from a cloned card"
+                ),
                 "give one of them its own `node_id`, and delete its node.key; both still deliver",
             ));
         }
@@ -129,6 +131,15 @@ fn verdict(reason: PubAckReason) -> Verdict {
     }
 }
 
+/// What a PUBACK on one of `node`'s topics means, if it is not delivery.
+pub fn refusal(node: &NodeName, channel: Channel, reason: PubAckReason) -> Option<Fault> {
+    match verdict(reason) {
+        Verdict::Delivered => None,
+        Verdict::Held(obstacle) => obstacle.fault(node, channel),
+        Verdict::Invalid => Obstacle::Refused(reason as u8).fault(node, channel),
+    }
+}
+
 impl Uplink {
     /// Makes one connection and uses it to its end. Returns `None` when stopped.
     pub(super) async fn attempt(&mut self, stop: &CancellationToken) -> Option<(Fault, Attempt)> {
@@ -158,7 +169,8 @@ impl Uplink {
         if session.ready_at.is_some() {
             let _ = self.inbound.try_send(Inbound::Disconnected);
             let reports = self.flow.take_reports();
-            let _ = self.store.call(|it| it.exchange(&Now::read(), reports, Order::default())).await;
+            let _ =
+                self.store.call(|it| it.exchange(&Now::read(), reports, Order::default())).await;
         }
         let answered = self.meter.tally().received > received;
         self.habits.slow = answered && matches!(end, End::Broken(ConnectionError::Timeout(_)));
@@ -237,7 +249,10 @@ impl Uplink {
             && self.meter.tally().received > session.parsed_bytes + (64 << 10);
         let evicted = matches!(
             state,
-            Some(StateError::ServerDisconnect { reason_code: DisconnectReasonCode::SessionTakenOver, .. })
+            Some(StateError::ServerDisconnect {
+                reason_code: DisconnectReasonCode::SessionTakenOver,
+                ..
+            })
         );
         if oversized || swamped {
             habits.choked = if habits.choked < 2 { 2 } else { 4 };
@@ -264,7 +279,8 @@ impl Uplink {
             let asked_at = self.send_all(session).await;
             self.post_status(|_| {});
             let dead_at = self.dead_at(session);
-            let wake_at = dead_at.min(review_at).min(self.flow.deadline(asked_at).unwrap_or(review_at));
+            let wake_at =
+                dead_at.min(review_at).min(self.flow.deadline(asked_at).unwrap_or(review_at));
             tokio::select! {
                 () = stop.cancelled() => {
                     // Each answer that is waited for is a packet that is not sent twice.
@@ -304,7 +320,7 @@ impl Uplink {
                         let topic = Channel::Policy.topic(&self.node);
                         let _ = session.client.try_subscribe(topic, QoS::AtLeastOnce);
                     }
-                    Outbound::RereadPolicy => {}
+                    Outbound::RereadPolicy | Outbound::Probe(_) => {}
                 },
                 Some(event) = session.events.recv() => match event {
                     Ok(packet) => self.receive(session, packet),
@@ -320,7 +336,8 @@ impl Uplink {
     /// Waits for the CONNACK, then subscribes, which also times a round trip.
     async fn greet(&mut self, session: &mut Session) -> Result<(), End> {
         let properties = loop {
-            if let Incoming::ConnAck(ConnAck { properties, .. }) = next(&mut session.events).await? {
+            if let Incoming::ConnAck(ConnAck { properties, .. }) = next(&mut session.events).await?
+            {
                 break properties;
             }
         };
@@ -328,7 +345,9 @@ impl Uplink {
         self.habits.forbidden.clear();
         let mut early = Vec::new();
         if self.habits.choked < 4 {
-            timeout(SILENCE, self.subscribe(session, &mut early)).await.map_err(|_| End::Silent)??;
+            timeout(SILENCE, self.subscribe(session, &mut early))
+                .await
+                .map_err(|_| End::Silent)??;
         }
         let now = *session.ready_at.insert(Instant::now());
         self.habits.choked -= u8::from(self.habits.choked == 1);
@@ -339,7 +358,9 @@ impl Uplink {
         }
         let terms = Terms {
             receive_maximum: said.and_then(|it| it.receive_max).map_or(usize::MAX, usize::from),
-            max_packet_bytes: said.and_then(|it| it.max_packet_size).map_or(usize::MAX, |n| n as usize),
+            max_packet_bytes: said
+                .and_then(|it| it.max_packet_size)
+                .map_or(usize::MAX, |n| n as usize),
             round_trip: (now - accepted_at).min(SECOND * 2),
         };
         self.flow.set_health(now, self.health.borrow_and_update().clone());
@@ -356,7 +377,11 @@ impl Uplink {
     }
 
     /// A broker may send retained messages before its SUBACK, and those go to `early`.
-    async fn subscribe(&mut self, session: &mut Session, early: &mut Vec<Incoming>) -> Result<(), End> {
+    async fn subscribe(
+        &mut self,
+        session: &mut Session,
+        early: &mut Vec<Incoming>,
+    ) -> Result<(), End> {
         let channels = DOWNWARD.into_iter().chain(self.habits.lookout.then_some(Channel::Status));
         let filter = |channel: Channel| {
             let mut filter = SubscribeFilter::new(channel.topic(&self.node), QoS::AtLeastOnce);
@@ -371,7 +396,8 @@ impl Uplink {
             match next(&mut session.events).await? {
                 Incoming::SubAck(answer) => {
                     let answers = DOWNWARD.into_iter().zip(answer.return_codes);
-                    let refused = answers.filter(|(_, code)| !matches!(code, SubscribeReasonCode::Success(_)));
+                    let refused = answers
+                        .filter(|(_, code)| !matches!(code, SubscribeReasonCode::Success(_)));
                     self.habits.forbidden = refused.map(|(channel, _)| channel).collect();
                     return Ok(());
                 }
@@ -404,7 +430,8 @@ impl Uplink {
             .retain(channel == Channel::Status && !self.habits.no_retain)
             .properties(PublishProperties { user_properties, ..PublishProperties::default() });
         // Should the client not take it, no answer comes, and that ends the connection.
-        let notice = session.client.try_publish_tracked(channel.topic(&self.node), payload, options);
+        let notice =
+            session.client.try_publish_tracked(channel.topic(&self.node), payload, options);
         session.verdicts.push(Box::pin(async move {
             match notice.ok()?.wait_async().await {
                 Ok(PublishResult::Qos1(answer)) => Some((id, verdict(answer.reason))),
@@ -437,7 +464,10 @@ impl Uplink {
     fn review(&mut self, session: &Session) -> bool {
         let habits = &mut self.habits;
         habits.expiring = self.broker.expiry_warnings(crate::clock::wall());
-        if habits.twin_at.is_some_and(|at| at.elapsed() > self.settings.heartbeat.0 * 3 + SECOND * 60) {
+        if habits
+            .twin_at
+            .is_some_and(|at| at.elapsed() > self.settings.heartbeat.0 * 3 + SECOND * 60)
+        {
             (habits.twin_signs, habits.twin_at) = (0, None);
         }
         let reads_less = habits.choked >= 2 || !habits.forbidden.is_empty();
@@ -446,7 +476,8 @@ impl Uplink {
             return true;
         }
         // Half of a new pair of files is no reason to leave a working connection.
-        let replaced = habits.options.as_ref().is_some_and(|(_, read)| *read != self.broker.file_times());
+        let replaced =
+            habits.options.as_ref().is_some_and(|(_, read)| *read != self.broker.file_times());
         replaced && self.broker.options("").is_ok()
     }
 
@@ -461,7 +492,9 @@ impl Uplink {
                 Ok(receipt) => self.flow.receipt(Instant::now(), receipt),
                 Err(refusal) => {
                     if self.status.borrow().refused_receipts == 0 {
-                        tracing::warn!("a receipt is refused, and more will only be counted: {refusal}");
+                        tracing::warn!(
+                            "a receipt is refused, and more will only be counted: {refusal}"
+                        );
                     }
                     self.post_status(|status| status.refused_receipts += 1);
                 }

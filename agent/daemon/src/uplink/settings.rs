@@ -104,7 +104,10 @@ impl Section for Settings {
         }
         if !(4000..=16 << 20).contains(&self.max_in_flight.0) {
             let what = format!("{} in flight is out of range", self.max_in_flight);
-            check.fault("max_in_flight", Fault::new(what, "write a size from \"4 KiB\" to \"16 MiB\""));
+            check.fault(
+                "max_in_flight",
+                Fault::new(what, "write a size from \"4 KiB\" to \"16 MiB\""),
+            );
         }
         let is_id = |id: &String| (1..=100).contains(&id.len()) && !id.contains(char::is_control);
         if !self.client_id.iter().all(is_id) {

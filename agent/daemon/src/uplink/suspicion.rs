@@ -69,7 +69,8 @@ impl Suspicion {
             return Ranges::default();
         }
         let alone = self.careful && seqs.count() == 1;
-        self.strikes = if alone && self.suspects == again { self.strikes + 1 } else { u8::from(alone) };
+        self.strikes =
+            if alone && self.suspects == again { self.strikes + 1 } else { u8::from(alone) };
         if self.strikes >= STRIKES {
             self.convicted.add(&again);
             (self.suspects, self.careful, self.size_limit) = (Ranges::default(), false, None);

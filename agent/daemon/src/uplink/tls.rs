@@ -56,15 +56,23 @@ impl Broker {
             let fix = "set `ca_file` to the broker's CA, or install the package ca-certificates";
             return Err(Fault::new("there is no CA certificate to trust", fix));
         }
+        #[expect(
+            deprecated,
+            reason = "the other provider needs more than a C compiler to cross-build"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(|error| Fault::new(format!("cannot set up TLS: {error}"), "reinstall the agent"))?
+            .map_err(|error| {
+                Fault::new(format!("cannot set up TLS: {error}"), "reinstall the agent")
+            })?
             .with_root_certificates(roots);
-        let Some((cert_file, key_file)) = self.cert_file.as_ref().zip(self.key_file.as_ref()) else {
+        let Some((cert_file, key_file)) = self.cert_file.as_ref().zip(self.key_file.as_ref())
+        else {
             return Ok(builder.with_no_client_auth());
         };
-        let config = builder.with_client_auth_cert(certificates(cert_file)?, private_key(key_file)?);
+        let config =
+            builder.with_client_auth_cert(certificates(cert_file)?, private_key(key_file)?);
         config.map_err(|error| {
             let (cert_file, key_file) = (cert_file.display(), key_file.display());
             Fault::new(
@@ -84,7 +92,8 @@ impl Broker {
             let end = if needs_all { ends.min() } else { ends.max() }?;
             let verb = if end < now { "expired" } else { "expires" };
             let what = format!("the certificate in {} {verb} at {end}", path.as_ref()?.display());
-            (end < now + EXPIRY_WARNING).then(|| Fault::new(what, "replace the file; no restart is needed"))
+            (end < now + EXPIRY_WARNING)
+                .then(|| Fault::new(what, "replace the file; no restart is needed"))
         };
         files.into_iter().filter_map(warning).collect()
     }

@@ -79,7 +79,8 @@ impl Pacer {
 
     /// How many messages may go now.
     pub fn allowance(&self, now: Instant) -> usize {
-        let debt = self.busy_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now));
+        let debt =
+            self.busy_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now));
         let owed = debt.as_nanos().div_ceil(self.spacing.as_nanos().max(1));
         u128::from(self.burst).saturating_sub(owed) as usize
     }
