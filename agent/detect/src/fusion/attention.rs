@@ -74,7 +74,14 @@ impl Fusion {
             }
             (None, Some(attention)) => {
                 let (id, subject) = (self.clock.wall_at(now).new_uuid(), subject.to_owned());
-                self.faults.push(NodeFault { id, subject, attention, began: now, told: now, lapses: None });
+                self.faults.push(NodeFault {
+                    id,
+                    subject,
+                    attention,
+                    began: now,
+                    told: now,
+                    lapses: None,
+                });
                 self.report_fault(self.faults.len() - 1, Occasion::Opened);
             }
         }
@@ -84,9 +91,13 @@ impl Fusion {
 
     /// Sends what is due, and returns when the next is.
     pub(super) fn review_faults(&mut self) -> Moment {
-        while let Some(index) = self.faults.iter().position(|fault| fault.due() <= self.clock.now()) {
+        while let Some(index) = self.faults.iter().position(|fault| fault.due() <= self.clock.now())
+        {
             let lapsed = self.faults[index].lapses.is_some();
-            self.report_fault(index, if lapsed { Occasion::Ended(Ending::Silence) } else { Occasion::GoesOn });
+            self.report_fault(
+                index,
+                if lapsed { Occasion::Ended(Ending::Silence) } else { Occasion::GoesOn },
+            );
         }
         self.faults.iter().map(NodeFault::due).min().unwrap_or(Moment::NEVER)
     }
@@ -108,17 +119,26 @@ impl Fusion {
         };
         let (text, subject) = (&fault.attention.summary, printable(&fault.subject, 64));
         let lasted = super::words::duration(now.since(fault.began));
-        let document = json!({"version": 1, "label": verdict.label, "subject": subject, "fault": text});
+        let document =
+            json!({"version": 1, "label": verdict.label, "subject": subject, "fault": text});
         let wall = self.clock.wall_at(now);
         let draft = Draft {
             occasion,
-            summary: Summary::fitted(&if ended { format!("Cleared after {lasted}: {text}") } else { text.clone() }),
+            summary: Summary::fitted(&if ended {
+                format!("Cleared after {lasted}: {text}")
+            } else {
+                text.clone()
+            }),
             subject: Some(subject),
             position: None,
             observed_at: wall,
             evidence: vec![self.document(document, true)],
         };
         let reason = reason(occasion, &verdict, "this fault of the node");
-        self.escalate(verdict.outcome(wall.new_uuid(), fault.id, RoutePath::Escalate, reason), &verdict, draft);
+        self.escalate(
+            verdict.outcome(wall.new_uuid(), fault.id, RoutePath::Escalate, reason),
+            &verdict,
+            draft,
+        );
     }
 }

@@ -9,6 +9,7 @@ use super::clock::{Moment, When};
 use super::site::Rules;
 use super::track::{Fix, Track};
 use super::words::clip;
+use crate::remote_id::maker_of_serial;
 use crate::{Observation, SensorKind};
 
 /// An aircraft sends at most two Basic IDs.
@@ -38,7 +39,8 @@ pub struct Claim<'a> {
 impl<'a> Claim<'a> {
     pub fn of(observation: &'a Observation, when: When) -> Self {
         let aircraft = observation.aircraft.as_ref();
-        let text = |text: Option<&'a str>| text.map(|text| clip(text.trim())).filter(|t| !t.is_empty());
+        let text =
+            |text: Option<&'a str>| text.map(|text| clip(text.trim())).filter(|t| !t.is_empty());
         Self {
             kind: observation.kind,
             id: text(aircraft.and_then(|aircraft| aircraft.id.as_deref())),
@@ -100,6 +102,8 @@ pub struct Craft {
     pub left_behind: Option<(Fix, u8)>,
     /// Whether its ID was heard from two places at once.
     pub cloned: bool,
+    /// Whether it has declared an emergency.
+    pub emergency: bool,
     pub standing: Standing,
     pub heard: Option<Moment>,
     pub flight_began: Moment,
@@ -144,14 +148,21 @@ impl Craft {
 
     pub fn update(&mut self, claim: &Claim, observation: &Observation, rules: &Rules) {
         self.mark_heard(claim.when.arrived);
-        claim.id.into_iter().for_each(|id| self.add_id(id));
+        if let Some(id) = claim.id.filter(|id| !self.has_id(id)) {
+            self.add_id(id);
+            if !observation.features.contains_key("id_type") {
+                // A serial names the aircraft before a registration or a session ID.
+                self.ids.sort_by_key(|known| known != id);
+            }
+        }
+        self.emergency |= observation.features.contains_key("emergency");
         let named = match claim.address {
             Some(text) => self.add_address(text, claim.id.is_some()),
             None => claim.id.is_some(),
         };
         claim.transport.into_iter().for_each(|transport| self.add_transport(transport));
         if self.maker.is_none() {
-            self.maker = claim.maker.map(str::to_owned);
+            self.maker = claim.maker.or(claim.id.and_then(maker_of_serial)).map(str::to_owned);
         }
         if let Some(aircraft) = &observation.aircraft {
             if self.airframe.is_none() {

@@ -90,7 +90,8 @@ impl Fusion {
     pub fn tick(&mut self, now: Now) {
         self.clock.advance(now);
         while self.next_due <= self.clock.now() {
-            let soonest = self.incidents.iter().enumerate().min_by_key(|(_, incident)| incident.due);
+            let soonest =
+                self.incidents.iter().enumerate().min_by_key(|(_, incident)| incident.due);
             match soonest.map(|(index, incident)| (index, incident.due)) {
                 Some((index, due)) if due <= self.clock.now() => self.review(index, due),
                 later => {
@@ -110,7 +111,9 @@ impl Fusion {
     /// recording may follow.
     pub fn finish(&mut self) {
         let now = self.clock.now();
-        while let Some(index) = self.incidents.iter().position(|incident| !incident.progress.hurried) {
+        while let Some(index) =
+            self.incidents.iter().position(|incident| !incident.progress.hurried)
+        {
             self.incidents[index].progress.hurried = true;
             self.review(index, now);
         }
@@ -210,8 +213,12 @@ impl Fusion {
     fn review_all(&mut self) {
         let now = self.clock.now();
         for incident in &mut self.incidents {
-            let sound_alone = incident.witnesses.iter().all(|witness| witness.kind == SensorKind::Audio);
-            if sound_alone && !incident.progress.is_told() && self.sky.explains_sound_at(incident.last.made) {
+            let sound_alone =
+                incident.witnesses.iter().all(|witness| witness.kind == SensorKind::Audio);
+            if sound_alone
+                && !incident.progress.is_told()
+                && self.sky.explains_sound_at(incident.last.made)
+            {
                 incident.excuse = Some(Exemption::CrewedAircraft);
             }
             incident.due = now;

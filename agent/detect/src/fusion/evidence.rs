@@ -17,7 +17,12 @@ use crate::{Attachment, Sensitivity};
 
 impl Fusion {
     /// The incident's document first, then its files, then the operator's data if that stays here.
-    pub(super) fn evidence(&self, incident: &Incident, verdict: &Verdict, files: Vec<Attachment>) -> Vec<Evidence> {
+    pub(super) fn evidence(
+        &self,
+        incident: &Incident,
+        verdict: &Verdict,
+        files: Vec<Attachment>,
+    ) -> Vec<Evidence> {
         let privacy = &self.rules.privacy;
         let operator = incident.operator.as_ref();
         let files: Vec<_> = files
@@ -45,7 +50,8 @@ impl Fusion {
             "files": leaving.map(|file| json!({"ref": file.reference, "media_type": file.media_type})).collect::<Vec<_>>(),
         });
         let private = operator.filter(|_| !privacy.share_operator);
-        let private = private.map(|operator| self.document(json!({"version": 1, "operator": operator}), false));
+        let private = private
+            .map(|operator| self.document(json!({"version": 1, "operator": operator}), false));
         let mut blobs = vec![self.document(document, true)];
         for blob in files.into_iter().chain(private) {
             if blobs.iter().all(|known| known.reference != blob.reference) {
@@ -111,6 +117,7 @@ fn aircraft(craft: &Craft) -> Value {
         "maker": craft.maker,
         "airframe": craft.airframe,
         "rssi_dbm": craft.rssi_dbm.map(tenths),
+        "emergency": craft.emergency.then_some(true),
         "two_places": craft.cloned.then_some(true),
         "own_serial": if let Standing::Strayed(breach) = craft.standing { Some(breach) } else { None },
     })

@@ -108,7 +108,9 @@ impl Fusion {
             return self.close(index, now, Ending::Silence);
         }
         self.incidents[index].progress.hurried |= expired;
-        if self.incidents[index].exemption().is_none() && !self.incidents[index].progress.has_begun() {
+        if self.incidents[index].exemption().is_none()
+            && !self.incidents[index].progress.has_begun()
+        {
             if let Some(until) = self.held_until(index, now) {
                 return self.schedule(index, until.min(now + HOLD_STEP));
             }
@@ -128,7 +130,8 @@ impl Fusion {
         if now >= closes_at {
             return self.close(index, now, Ending::Silence);
         }
-        let position_expires = incident.position_expires(&self.rules).filter(|expiry| *expiry > now);
+        let position_expires =
+            incident.position_expires(&self.rules).filter(|expiry| *expiry > now);
         self.schedule(index, next.min(closes_at).min(position_expires.unwrap_or(Moment::NEVER)));
     }
 
@@ -157,7 +160,8 @@ impl Fusion {
             Some(_) => self.hold_for_aircraft(index, now),
             None => self.hold_for_link(index, now),
         };
-        Some(incident.first.arrived + hold).filter(|until| now < *until && !incident.progress.hurried)
+        Some(incident.first.arrived + hold)
+            .filter(|until| now < *until && !incident.progress.hurried)
     }
 
     /// Joins a new aircraft to what is already known of it, and returns where its incident then stands.
@@ -188,7 +192,9 @@ impl Fusion {
     fn announce(&mut self, index: usize, now: Moment) -> Moment {
         let incident = &self.incidents[index];
         let verdict = incident.verdict(&self.rules, now);
-        let can_wait = verdict.risk < RiskLevel::High && verdict.analysis.is_some() && !incident.progress.hurried;
+        let can_wait = verdict.risk < RiskLevel::High
+            && verdict.analysis.is_some()
+            && !incident.progress.hurried;
         match incident.progress.waiting {
             Some((_, until)) if can_wait && now < until => until,
             Some(_) => self.send(index, now, &verdict, Occasion::Opened, Vec::new()),
@@ -209,11 +215,13 @@ impl Fusion {
     fn follow_up(&mut self, index: usize, now: Moment, told: Told) -> Moment {
         let incident = &mut self.incidents[index];
         let verdict = incident.verdict(&self.rules, now);
-        let milder = gravity(verdict.label) < gravity(told.label) && verdict.label != Label::SignalLoss;
+        let milder =
+            gravity(verdict.label) < gravity(told.label) && verdict.label != Label::SignalLoss;
         let progress = &mut incident.progress;
         progress.milder_since = milder.then(|| progress.milder_since.unwrap_or(now));
         let settled_at = progress.milder_since.map(|since| since + SETTLE);
-        let repeat_at = if told.risk >= RiskLevel::High { told.at + REPEAT_EVERY } else { Moment::NEVER };
+        let repeat_at =
+            if told.risk >= RiskLevel::High { told.at + REPEAT_EVERY } else { Moment::NEVER };
         let occasion = if verdict.risk > told.risk {
             Occasion::RiskRose
         } else if verdict.label != told.label && settled_at.is_none_or(|settled| settled <= now) {
@@ -224,12 +232,20 @@ impl Fusion {
             return repeat_at.min(settled_at.unwrap_or(Moment::NEVER));
         };
         let graver = occasion == Occasion::RiskRose;
-        let tools = if graver { self.tools_for(&self.incidents[index], &verdict) } else { Vec::new() };
+        let tools =
+            if graver { self.tools_for(&self.incidents[index], &verdict) } else { Vec::new() };
         self.send(index, now, &verdict, occasion, tools)
     }
 
     /// Sends a packet, and returns when the next is due.
-    fn send(&mut self, index: usize, now: Moment, verdict: &Verdict, occasion: Occasion, tools: Vec<Tool>) -> Moment {
+    fn send(
+        &mut self,
+        index: usize,
+        now: Moment,
+        verdict: &Verdict,
+        occasion: Occasion,
+        tools: Vec<Tool>,
+    ) -> Moment {
         let progress = &mut self.incidents[index].progress;
         let reserved_id = progress.waiting.take().map(|(event_id, _)| event_id);
         progress.told = Some(Told { label: verdict.label, risk: verdict.risk, at: now });
@@ -242,7 +258,11 @@ impl Fusion {
     pub(super) fn report_end(&mut self, index: usize, now: Moment, ending: Ending) {
         let incident = &self.incidents[index];
         if let Some(told) = incident.progress.told {
-            let verdict = Verdict { label: told.label, risk: told.risk, ..incident.verdict(&self.rules, now) };
+            let verdict = Verdict {
+                label: told.label,
+                risk: told.risk,
+                ..incident.verdict(&self.rules, now)
+            };
             self.report_packet(index, now, &verdict, Occasion::Ended(ending), Vec::new(), None);
         }
     }
@@ -261,7 +281,9 @@ impl Fusion {
     /// A still helps with any drone. More of the signal itself helps only where it is in doubt.
     fn tools_for(&self, incident: &Incident, verdict: &Verdict) -> Vec<Tool> {
         let tool = |witness: &Witness| match (witness.kind, &witness.emitter) {
-            (SensorKind::Audio, _) => Some(Tool::SoundSpectrogram { sensor: witness.sensor.clone() }),
+            (SensorKind::Audio, _) => {
+                Some(Tool::SoundSpectrogram { sensor: witness.sensor.clone() })
+            }
             (SensorKind::Rf, Some(emitter)) if witness.has_iq => Some(Tool::IqCut {
                 sensor: witness.sensor.clone(),
                 center_hz: emitter.center_hz,

@@ -159,7 +159,9 @@ impl Incident {
     pub fn attach(&mut self, files: impl IntoIterator<Item = Attachment>, mut room: usize) {
         const MAX_FILES: usize = 8;
         for file in files {
-            if let Some(left) = room.checked_sub(file.bytes.len()).filter(|_| self.files.len() < MAX_FILES) {
+            if let Some(left) =
+                room.checked_sub(file.bytes.len()).filter(|_| self.files.len() < MAX_FILES)
+            {
                 room = left;
                 self.files.push(file);
             }
@@ -174,8 +176,12 @@ impl Incident {
         self.had_operator = true;
         let known = self.operator.get_or_insert_default();
         known.position = heard.position.or(known.position);
-        for (known, heard) in [(&mut known.id, &heard.id), (&mut known.description, &heard.description)] {
-            if let Some(text) = heard.as_deref().map(clip).filter(|text| known.as_deref() != Some(text)) {
+        for (known, heard) in
+            [(&mut known.id, &heard.id), (&mut known.description, &heard.description)]
+        {
+            if let Some(text) =
+                heard.as_deref().map(clip).filter(|text| known.as_deref() != Some(text))
+            {
                 *known = Some(text.to_owned());
             }
         }
@@ -187,7 +193,8 @@ impl Incident {
         self.extend_to(other.last);
         for witness in other.witnesses {
             let same = |known: &&mut Witness| {
-                (known.kind, &known.sensor, &known.class) == (witness.kind, &witness.sensor, &witness.class)
+                (known.kind, &known.sensor, &known.class)
+                    == (witness.kind, &witness.sensor, &witness.class)
             };
             match self.witnesses.iter_mut().find(same) {
                 Some(known) => known.count += witness.count,

@@ -36,10 +36,15 @@ impl Fusion {
     }
 
     pub(super) fn concerns_an_aircraft(&self, claim: &Claim) -> bool {
-        claim.is_of_an_aircraft() || (claim.kind == SensorKind::Rf && self.holder_of(claim.address).is_some())
+        claim.is_of_an_aircraft()
+            || (claim.kind == SensorKind::Rf && self.holder_of(claim.address).is_some())
     }
 
-    pub(super) fn join_aircraft(&mut self, observation: &Observation, claim: &Claim) -> Option<usize> {
+    pub(super) fn join_aircraft(
+        &mut self,
+        observation: &Observation,
+        claim: &Claim,
+    ) -> Option<usize> {
         let found = match self.find_by_identity(claim) {
             Some(index) => self.check_place(index, claim),
             None => self.find_by_place(claim).map_or(Found::New, Found::Known),
@@ -61,7 +66,8 @@ impl Fusion {
         let craft = self.incidents[index].craft.get_or_insert_default();
         let before = (craft.standing, craft.flight_began);
         craft.update(claim, observation, &self.rules);
-        let took_off = craft.standing == Standing::Own && before != (craft.standing, craft.flight_began);
+        let took_off =
+            craft.standing == Standing::Own && before != (craft.standing, craft.flight_began);
         self.record(index, observation, claim);
         Some(if took_off { self.explain_links(index) } else { index })
     }
@@ -77,7 +83,10 @@ impl Fusion {
             Some((index, craft))
                 if claim.transport == Some(PIECEMEAL)
                     && craft.ids.len() < MAX_IDS
-                    && claim.address.and_then(|text| craft.address(text)).is_some_and(|a| a.named) =>
+                    && claim
+                        .address
+                        .and_then(|text| craft.address(text))
+                        .is_some_and(|a| a.named) =>
             {
                 owner().or(Some(index))
             }
@@ -90,9 +99,12 @@ impl Fusion {
         let fix = self.incidents[index].track().map(|track| track.last);
         let namesakes = || self.crafts().filter(|(_, craft)| craft.has_id(id));
         let same = namesakes().find(|(_, craft)| fix.is_none_or(|fix| craft.could_be_at(&fix)));
-        match (same.map(|(same, _)| same), namesakes().next().map(|(original, _)| original)) {
+        let original = namesakes().next().map(|(original, _)| original);
+        match (same.map(|(same, _)| same), original) {
             (Some(same), _) => return self.merge(index, same, self.clock.now()),
-            (None, Some(original)) => [original, index].into_iter().for_each(|copy| self.mark_cloned(copy)),
+            (None, Some(original)) => {
+                [original, index].into_iter().for_each(|copy| self.mark_cloned(copy))
+            }
             (None, None) => {}
         }
         index
@@ -106,7 +118,8 @@ impl Fusion {
         let Some(&last) = craft.last_fix().filter(|_| !craft.could_be_at(&fix)) else {
             return Found::Known(index);
         };
-        let copies = || self.crafts().filter(|(_, other)| craft.id().is_some_and(|id| other.has_id(id)));
+        let copies =
+            || self.crafts().filter(|(_, other)| craft.id().is_some_and(|id| other.has_id(id)));
         if let Some((copy, _)) = copies().find(|(_, copy)| copy.could_be_at(&fix)) {
             return Found::Known(copy);
         }
@@ -114,7 +127,8 @@ impl Fusion {
         let Some(craft) = &mut self.incidents[index].craft else { return Found::Known(index) };
         let address = claim.address.unwrap_or_default();
         let named = claim.id.is_some() || craft.address(address).is_some_and(|known| known.named);
-        let other_source = craft.fixed_by.clone().filter(|by| !by.text.eq_ignore_ascii_case(address));
+        let other_source =
+            craft.fixed_by.clone().filter(|by| !by.text.eq_ignore_ascii_case(address));
         match other_source {
             // The two were joined by place alone, and have parted.
             Some(_) if !named => {
@@ -127,8 +141,10 @@ impl Fusion {
             }
             Some(_) if room => Found::Copy(index),
             _ => {
-                let returned = |(left, _): &(Fix, u8)| left.is_at_once_with(&fix) && left.reaches(&fix);
-                let returns = craft.left_behind.filter(returned).map_or(0, |(_, n)| n.saturating_add(1));
+                let returned =
+                    |(left, _): &(Fix, u8)| left.is_at_once_with(&fix) && left.reaches(&fix);
+                let returns =
+                    craft.left_behind.filter(returned).map_or(0, |(_, n)| n.saturating_add(1));
                 if returns >= 2 && named && room {
                     return Found::Copy(index);
                 }
@@ -146,14 +162,20 @@ impl Fusion {
             let last = craft.last_fix()?;
             let rivals = (claim.id.is_some() && !craft.ids.is_empty())
                 || (!nameless && self.incidents[index].has_kind(claim.kind));
-            let agrees = || last.is_at_once_with(&fix) && last.reaches(&fix) && last.is_level_with(&fix, 50.0);
+            let agrees = || {
+                last.is_at_once_with(&fix) && last.reaches(&fix) && last.is_level_with(&fix, 50.0)
+            };
             (!rivals && agrees()).then(|| (index, last.metres_from(&fix)))
         });
         candidates.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index)
     }
 
     fn open_copy(&mut self, original: usize, claim: &Claim) -> usize {
-        let ids = self.incidents[original].craft.iter().flat_map(|craft| craft.ids.clone()).collect::<Vec<_>>();
+        let ids = self.incidents[original]
+            .craft
+            .iter()
+            .flat_map(|craft| craft.ids.clone())
+            .collect::<Vec<_>>();
         let copy = self.open(Nature::Drone, claim);
         let craft = self.incidents[copy].craft.get_or_insert_default();
         ids.iter().for_each(|id| craft.add_id(id));
@@ -193,7 +215,8 @@ impl Fusion {
 
     /// The known aircraft whose track this new address with no ID seems to carry on.
     pub(super) fn lookalike(&self, index: usize) -> Option<usize> {
-        let (new, born) = (self.incidents[index].craft.as_ref()?, self.incidents[index].first.arrived);
+        let (new, born) =
+            (self.incidents[index].craft.as_ref()?, self.incidents[index].first.arrived);
         let track = new.track.as_ref().filter(|_| new.ids.is_empty())?;
         let carries_on = |old: &Craft| {
             // One radio has one address at a time.
@@ -202,7 +225,8 @@ impl Fusion {
             !both_speak && old.track.as_ref().is_some_and(predicts)
         };
         let older = self.crafts().take_while(|(other, _)| *other < index);
-        older.filter(|(other, _)| self.incidents[*other].first.arrived < born)
+        older
+            .filter(|(other, _)| self.incidents[*other].first.arrived < born)
             .find(|(_, old)| carries_on(old))
             .map(|(other, _)| other)
     }
@@ -210,14 +234,17 @@ impl Fusion {
     /// How long the first packet about a Remote ID transmitter waits to learn who and where it is.
     pub(super) fn hold_for_aircraft(&self, index: usize, now: Moment) -> Duration {
         let incident = &self.incidents[index];
-        let broadcasts = |craft: &&Craft| incident.has_kind(SensorKind::RemoteId) && !craft.addresses.is_empty();
+        let broadcasts =
+            |craft: &&Craft| incident.has_kind(SensorKind::RemoteId) && !craft.addresses.is_empty();
         let Some(craft) = incident.craft.as_ref().filter(broadcasts) else { return Duration::ZERO };
         if !craft.ids.is_empty() {
             let position_to_come = craft.track.is_none() && craft.uses(PIECEMEAL);
             return if position_to_come { SHORT_HOLD } else { Duration::ZERO };
         }
         let may_be_own = self.grounded_own_aircraft(incident.last.stamp, now).any(|own| {
-            craft.last_fix().is_none_or(|fix| self.rules.permits_place(own, fix.position, fix.height_m))
+            craft
+                .last_fix()
+                .is_none_or(|fix| self.rules.permits_place(own, fix.position, fix.height_m))
         });
         let may_be_known = match craft.track {
             Some(_) => self.lookalike(index).is_some(),
@@ -235,7 +262,8 @@ impl Fusion {
         now: Moment,
     ) -> impl Iterator<Item = &super::OwnAircraft> {
         self.rules.own_aircraft.iter().filter(move |own| {
-            let is_it = |craft: &Craft| craft.ids.iter().any(|id| id.eq_ignore_ascii_case(own.id.trim()));
+            let is_it =
+                |craft: &Craft| craft.ids.iter().any(|id| id.eq_ignore_ascii_case(own.id.trim()));
             self.rules.permits_time(own, time)
                 && !self.crafts().any(|(_, craft)| is_it(craft) && craft.was_heard(STEADY_GAP, now))
         })

@@ -63,7 +63,9 @@ impl Fusion {
         let mut found = self.source_of(observation, claim, nature, excuse, true);
         if found.is_none() && joins_others {
             let sign = Witness::new(observation, claim);
-            found = self.own_flight_with(&sign, claim.when.made).or_else(|| self.best_match(&sign, claim));
+            found = self
+                .own_flight_with(&sign, claim.when.made)
+                .or_else(|| self.best_match(&sign, claim));
             if found.is_none() && self.closed.iter().any(|closed| closed.had(claim)) {
                 return None;
             }
@@ -97,15 +99,21 @@ impl Fusion {
     ) -> Option<usize> {
         let made = claim.when.made;
         let holds = |incident: &Incident| {
-            let lapsed = |witness: &Witness| incident.craft.is_some() && made.since(witness.last) > SIGN_LAPSES;
+            let lapsed = |witness: &Witness| {
+                incident.craft.is_some() && made.since(witness.last) > SIGN_LAPSES
+            };
             let landed = incident.exemption() == Some(Exemption::OwnAircraft)
-                && !incident.craft.as_ref().is_some_and(|craft| craft.was_heard(LINK_OUTLASTS_FLIGHT, made));
+                && !incident
+                    .craft
+                    .as_ref()
+                    .is_some_and(|craft| craft.was_heard(LINK_OUTLASTS_FLIGHT, made));
             (incident.nature, incident.excuse) == (nature, excuse)
                 && incident.crowd.is_none()
                 && (incident.first.made <= made + AT_ONCE || (!timely && incident.craft.is_none()))
                 && !landed
                 && incident.witnesses.iter().any(|witness| {
-                    let hidden = incident.exemption() == Some(Exemption::OwnAircraft) && witness.kind != SensorKind::Rf;
+                    let hidden = incident.exemption() == Some(Exemption::OwnAircraft)
+                        && witness.kind != SensorKind::Rf;
                     witness.is_same_source(observation, claim) && !lapsed(witness) && !hidden
                 })
         };
@@ -121,7 +129,8 @@ impl Fusion {
     fn explains(&self, flight: &Incident, link: &Witness, began: Moment) -> bool {
         let Some(craft) = flight.craft.as_ref() else { return false };
         // An aircraft has one link of a class, so a second is someone else's.
-        let taken = |known: &Witness| known.class == link.class && began.since(known.last) <= SIGN_LAPSES;
+        let taken =
+            |known: &Witness| known.class == link.class && began.since(known.last) <= SIGN_LAPSES;
         let mut permits = craft.ids.iter().flat_map(|id| self.rules.permits(id));
         flight.exemption() == Some(Exemption::OwnAircraft)
             && began.apart(craft.flight_began) <= BEGAN_TOGETHER
@@ -133,8 +142,11 @@ impl Fusion {
     pub(super) fn explain_links(&mut self, mut flight: usize) -> usize {
         let explained = |fusion: &Self, flight: usize| {
             fusion.incidents.iter().position(|links| {
-                let its_own = |link| fusion.explains(&fusion.incidents[flight], link, links.first.made);
-                links.is_placeless_drone() && links.excuse.is_none() && links.witnesses.iter().all(its_own)
+                let its_own =
+                    |link| fusion.explains(&fusion.incidents[flight], link, links.first.made);
+                links.is_placeless_drone()
+                    && links.excuse.is_none()
+                    && links.witnesses.iter().all(its_own)
             })
         };
         while let Some(links) = explained(self, flight) {
@@ -146,9 +158,9 @@ impl Fusion {
     /// How long the first packet about a link waits for one of the site's own flights to begin.
     pub(super) fn hold_for_link(&self, index: usize, now: Moment) -> Duration {
         let incident = &self.incidents[index];
-        let expected = self.grounded_own_aircraft(incident.last.stamp, now).any(|own| {
-            incident.witnesses.iter().all(|link| link.is_link_of(own, None))
-        });
+        let expected = self
+            .grounded_own_aircraft(incident.last.stamp, now)
+            .any(|own| incident.witnesses.iter().all(|link| link.is_link_of(own, None)));
         if expected { SHORT_HOLD } else { Duration::ZERO }
     }
 
@@ -158,23 +170,36 @@ impl Fusion {
             // An aircraft that is held back may yet turn out to be the site's own.
             let settled = incident.craft.is_none() || incident.progress.has_begun();
             let second_object = claim.address.is_some()
-                && incident.witnesses.iter().any(|w| w.sensor == sign.sensor && w.displaced.as_deref() == claim.address);
-            settled && !second_object && incident.spans(claim.when.made) && self.may_confirm(sign, incident)
+                && incident
+                    .witnesses
+                    .iter()
+                    .any(|w| w.sensor == sign.sensor && w.displaced.as_deref() == claim.address);
+            settled
+                && !second_object
+                && incident.spans(claim.when.made)
+                && self.may_confirm(sign, incident)
         });
         let likelihood = |(_, incident): &(usize, &Incident)| {
-            (sign.maker.is_some() && incident.maker() == sign.maker.as_deref(), incident.progress.risk())
+            (
+                sign.maker.is_some() && incident.maker() == sign.maker.as_deref(),
+                incident.progress.risk(),
+            )
         };
         candidates.max_by_key(likelihood).map(|(index, _)| index)
     }
 
     fn may_confirm(&self, sign: &Witness, incident: &Incident) -> bool {
-        if incident.nature != Nature::Drone || incident.exemption().is_some() || incident.crowd.is_some() {
+        if incident.nature != Nature::Drone
+            || incident.exemption().is_some()
+            || incident.crowd.is_some()
+        {
             return false;
         }
         if sign.kind != SensorKind::Rf {
-            let beyond = incident.track().zip(self.listening_point()).is_some_and(|(track, node)| {
-                length(offset(node, track.last.position)) > SENSES_REACH_M
-            });
+            let beyond =
+                incident.track().zip(self.listening_point()).is_some_and(|(track, node)| {
+                    length(offset(node, track.last.position)) > SENSES_REACH_M
+                });
             return !beyond;
         }
         let is_rival = |known: &Witness| {
@@ -184,7 +209,8 @@ impl Fusion {
                 && (known.class == sign.class && !(one_radio && sign.address.is_none())
                     || (!one_radio && incident.craft.is_none()))
         };
-        !incident.maker().is_some_and(|maker| sign.rules_out(maker)) && !incident.witnesses.iter().any(is_rival)
+        !incident.maker().is_some_and(|maker| sign.rules_out(maker))
+            && !incident.witnesses.iter().any(is_rival)
     }
 
     /// An aircraft is about to be announced: takes in the signs that had already given it away.
@@ -200,16 +226,23 @@ impl Fusion {
     }
 
     /// The incident that takes a sign for which no new one may open.
-    fn overflow(&mut self, claim: &Claim, nature: Nature, excuse: Option<Exemption>) -> Option<usize> {
+    fn overflow(
+        &mut self,
+        claim: &Claim,
+        nature: Nature,
+        excuse: Option<Exemption>,
+    ) -> Option<usize> {
         let alike = self.incidents.iter().enumerate().filter(|(_, incident)| {
             (incident.nature, incident.excuse) == (nature, excuse)
                 && incident.craft.is_none()
                 && incident.crowd.is_none()
                 && incident.has_kind(claim.kind)
         });
-        let (count, newest) = alike.fold((0, None), |(count, _), (index, _)| (count + 1, Some(index)));
+        let (count, newest) =
+            alike.fold((0, None), |(count, _), (index, _)| (count + 1, Some(index)));
         let rationed = nature == Nature::UnknownEmitter && excuse.is_none();
-        let refused = count >= MAX_OF_A_SORT || (rationed && !self.new_signs.take(claim.when.arrived, 0));
+        let refused =
+            count >= MAX_OF_A_SORT || (rationed && !self.new_signs.take(claim.when.arrived, 0));
         newest.filter(|_| refused)
     }
 }

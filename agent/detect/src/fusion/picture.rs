@@ -51,7 +51,8 @@ pub struct Track {
 impl Fusion {
     /// The open incidents, oldest first.
     pub fn tracks(&self) -> Vec<Track> {
-        let decided = |incident: &&Incident| incident.progress.has_begun() || incident.exemption().is_some();
+        let decided =
+            |incident: &&Incident| incident.progress.has_begun() || incident.exemption().is_some();
         self.incidents.iter().filter(decided).map(|incident| self.track(incident)).collect()
     }
 
@@ -75,7 +76,11 @@ impl Fusion {
             speed_mps: velocity.map(length),
             course_deg: velocity.filter(|velocity| length(*velocity) > 0.0).map(bearing_deg),
             trail: track.iter().flat_map(|track| track.trail()).map(|fix| fix.position).collect(),
-            emitters: incident.witnesses.iter().filter_map(|witness| witness.emitter.clone()).collect(),
+            emitters: incident
+                .witnesses
+                .iter()
+                .filter_map(|witness| witness.emitter.clone())
+                .collect(),
             operator: incident.operator.clone().filter(|_| self.rules.privacy.share_operator),
         }
     }

@@ -26,7 +26,13 @@ pub struct Draft {
 
 impl Verdict {
     /// An outcome with no packet yet.
-    pub fn outcome(&self, event_id: Uuid, incident: Uuid, path: RoutePath, reason: String) -> Outcome {
+    pub fn outcome(
+        &self,
+        event_id: Uuid,
+        incident: Uuid,
+        path: RoutePath,
+        reason: String,
+    ) -> Outcome {
         let asks = path != RoutePath::Direct && self.analysis.is_some();
         let decision = RoutingDecision {
             intent: self.label.as_str().to_owned(),
@@ -38,7 +44,15 @@ impl Verdict {
             recommended_path: path,
             confidence: self.confidence,
         };
-        Outcome { event_id, incident, decision, reason, escalation: None, evidence: Vec::new(), tools: Vec::new() }
+        Outcome {
+            event_id,
+            incident,
+            decision,
+            reason,
+            escalation: None,
+            evidence: Vec::new(),
+            tools: Vec::new(),
+        }
     }
 }
 
@@ -61,17 +75,25 @@ impl Fusion {
         if exemption != Exemption::CrewedAircraft {
             verdict.policy = PolicyStatus::Deny;
         }
-        let reason = format!("Kept on the node: {why}. {}", self.summary(incident, &verdict, now, None));
+        let reason =
+            format!("Kept on the node: {why}. {}", self.summary(incident, &verdict, now, None));
         let event_id = self.clock.wall_at(now).new_uuid();
         self.outcomes.push_back(verdict.outcome(event_id, incident.id, RoutePath::Direct, reason));
     }
 
     /// Returns the id of the packet that is to follow.
-    pub(super) fn report_tools_first(&mut self, index: usize, now: Moment, verdict: &Verdict, tools: Vec<Tool>) -> Uuid {
+    pub(super) fn report_tools_first(
+        &mut self,
+        index: usize,
+        now: Moment,
+        verdict: &Verdict,
+        tools: Vec<Tool>,
+    ) -> Uuid {
         let why = verdict.analysis.unwrap_or_default();
         let reason = format!("Gathering more evidence first, because it is not urgent and {why}.");
         let event_id = self.clock.wall_at(now).new_uuid();
-        let outcome = verdict.outcome(event_id, self.incidents[index].id, RoutePath::ToolFirst, reason);
+        let outcome =
+            verdict.outcome(event_id, self.incidents[index].id, RoutePath::ToolFirst, reason);
         self.outcomes.push_back(outcome.with_tools(tools));
         event_id
     }

@@ -83,7 +83,8 @@ impl Sky {
             (Some(track), Some(fix)) => track.last.is_at_once_with(fix) && track.last.reaches(fix),
             _ => incident.is_placeless_drone(),
         };
-        let own_word = incident.witnesses.iter().any(|w| w.kind == doubt.kind && w.sensor == doubt.sensor);
+        let own_word =
+            incident.witnesses.iter().any(|w| w.kind == doubt.kind && w.sensor == doubt.sensor);
         (same_thing && !own_word).then_some(doubt)
     }
 }

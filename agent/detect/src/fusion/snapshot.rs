@@ -31,7 +31,8 @@ pub struct SnapshotError(serde_json::Error);
 impl Fusion {
     /// The open incidents, without any operator's data. Store it in the same commit as their packets.
     pub fn snapshot(&self) -> Vec<u8> {
-        let decided = |incident: &&Incident| incident.progress.is_told() || incident.exemption().is_some();
+        let decided =
+            |incident: &&Incident| incident.progress.is_told() || incident.exemption().is_some();
         let snapshot = Snapshot {
             now: self.clock.now(),
             wall: self.clock.wall_at(self.clock.now()),

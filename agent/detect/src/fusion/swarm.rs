@@ -71,13 +71,22 @@ impl Swarm {
 
     /// Returns whether the member is new, and its run so far.
     fn follow(&mut self, claim: &Claim, inside: bool) -> (bool, Option<Run>) {
-        let key = BuildHasherDefault::<DefaultHasher>::default().hash_one(claim.id.or(claim.address));
+        let key =
+            BuildHasherDefault::<DefaultHasher>::default().hash_one(claim.id.or(claim.address));
         let known = self.newer.remove(&key).or_else(|| self.older.remove(&key));
         let run = claim.fix.map_or(known.flatten(), |fix| {
-            let steady = |run: &Run| fix.when.made.since(run.last.when.made) <= STEADY_GAP && run.last.reaches(&fix);
+            let steady = |run: &Run| {
+                fix.when.made.since(run.last.when.made) <= STEADY_GAP && run.last.reaches(&fix)
+            };
             Some(match known.flatten().filter(steady) {
                 Some(run) => Run { last: fix, fixes: run.fixes.saturating_add(1), ..run },
-                None => Run { start: fix.position, began: fix.when.made, began_outside: !inside, last: fix, fixes: 1 },
+                None => Run {
+                    start: fix.position,
+                    began: fix.when.made,
+                    began_outside: !inside,
+                    last: fix,
+                    fixes: 1,
+                },
             })
         });
         if self.newer.len() >= GENERATION {
@@ -121,7 +130,9 @@ impl Fusion {
         let followed = self.incidents.iter().filter(|incident| incident.craft.is_some()).count();
         let listed = claim.id.is_some_and(|id| self.rules.permits(id).next().is_some());
         let swarm = self.swarm_index();
-        if listed || (swarm.is_none() && followed < MAX_AIRCRAFT && self.swarm.ordinary.take(now, 0)) {
+        if listed
+            || (swarm.is_none() && followed < MAX_AIRCRAFT && self.swarm.ordinary.take(now, 0))
+        {
             return true;
         }
         let swarm = swarm.unwrap_or_else(|| {
@@ -138,7 +149,8 @@ impl Fusion {
         if let Some((_, zone)) = breached {
             crowd.breach = Some((zone, now));
         }
-        let reserve = run.filter(|_| claim.fix.is_some()).and_then(|run| run.reserve(inside, &self.rules));
+        let reserve =
+            run.filter(|_| claim.fix.is_some()).and_then(|run| run.reserve(inside, &self.rules));
         followed < MAX_AIRCRAFT + RESERVED_AIRCRAFT
             && reserve.is_some_and(|reserve| self.swarm.reserved.take(now, reserve))
     }

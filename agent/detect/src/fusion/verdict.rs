@@ -33,7 +33,8 @@ impl Rules {
         let soon = |seconds| seconds <= self.gate.ingress_within.0.as_secs_f64();
         // Rounding in the course must not put a speed that equals the limit below it.
         placement.fence.as_ref().and_then(|fence| fence.time_s).is_some_and(soon)
-            && velocity.is_some_and(|velocity| length(velocity) + 1e-3 >= self.gate.ingress_speed_mps)
+            && velocity
+                .is_some_and(|velocity| length(velocity) + 1e-3 >= self.gate.ingress_speed_mps)
     }
 }
 
@@ -41,14 +42,17 @@ impl Incident {
     /// When its position stops counting as current.
     pub fn position_expires(&self, rules: &Rules) -> Option<Moment> {
         let breach = self.crowd.as_ref().and_then(|crowd| crowd.breach.as_ref());
-        let located = self.track().map(|track| track.last.when.arrived).or(breach.map(|(_, at)| *at))?;
+        let located =
+            self.track().map(|track| track.last.when.arrived).or(breach.map(|(_, at)| *at))?;
         Some(located.max(self.resumed.unwrap_or(located)) + rules.gate.lost_after.0)
     }
 
     /// The label that its position earns it, if any.
     fn label_by_place(&self, rules: &Rules, now: Moment) -> Option<Label> {
         let current = now < self.position_expires(rules)?;
-        let Some(track) = self.track() else { return current.then_some(Label::PerimeterBreachCandidate) };
+        let Some(track) = self.track() else {
+            return current.then_some(Label::PerimeterBreachCandidate);
+        };
         if !current {
             let watched = self.resumed.is_none_or(|resumed| resumed <= track.last.when.arrived);
             (watched && track.placement.inside.is_some()).then_some(Label::SignalLoss)
@@ -63,7 +67,10 @@ impl Incident {
 
     /// Whether the aircraft announces itself, by Remote ID or as an uncrewed ADS-B target.
     fn broadcasts(&self) -> bool {
-        let claims = self.craft.as_ref().is_some_and(|craft| !craft.transports.is_empty() || !craft.ids.is_empty());
+        let claims = self
+            .craft
+            .as_ref()
+            .is_some_and(|craft| !craft.transports.is_empty() || !craft.ids.is_empty());
         self.has_kind(SensorKind::RemoteId) || (claims && self.has_kind(SensorKind::External))
     }
 
@@ -95,7 +102,8 @@ impl Incident {
         } else {
             None
         };
-        let analysis = puzzle.or((confidence < rules.gate.analysis_below).then_some("it is uncertain"));
+        let analysis =
+            puzzle.or((confidence < rules.gate.analysis_below).then_some("it is uncertain"));
         let complexity = if puzzle.is_some() || self.crowd.is_some() {
             Complexity::High
         } else if confirmed || analysis.is_some() {
@@ -126,12 +134,18 @@ impl Incident {
             (Nature::UnknownEmitter, _) => (Label::RfAnomaly, RiskLevel::Low),
             (Nature::Interference, _) => (Label::RfInterference, RiskLevel::High),
             _ if sound_alone => (Label::OperatorAttentionRequired, RiskLevel::Low),
-            (_, Some(label @ (Label::PerimeterBreachCandidate | Label::FastIngress))) => (label, RiskLevel::Critical),
+            (_, Some(label @ (Label::PerimeterBreachCandidate | Label::FastIngress))) => {
+                (label, RiskLevel::Critical)
+            }
             (_, Some(label)) => (label, RiskLevel::High),
             _ if confirmed || self.broadcasts() => (Label::DroneDetected, drone_risk),
-            _ if self.has_kind(SensorKind::Rf) && self.doubt.is_none() => (Label::RfAnomaly, drone_risk),
+            _ if self.has_kind(SensorKind::Rf) && self.doubt.is_none() => {
+                (Label::RfAnomaly, drone_risk)
+            }
             // A camera that is unsure has most often seen a bird.
-            _ if unsure && !self.has_kind(SensorKind::Rf) => (Label::OperatorAttentionRequired, RiskLevel::Low),
+            _ if unsure && !self.has_kind(SensorKind::Rf) => {
+                (Label::OperatorAttentionRequired, RiskLevel::Low)
+            }
             _ => (Label::OperatorAttentionRequired, drone_risk),
         }
     }

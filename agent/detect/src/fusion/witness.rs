@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::clock::Moment;
 use super::craft::Claim;
 use super::words::clip;
+use crate::remote_id::maker_of_serial;
 use crate::{Emitter, Observation, SensorKind};
 
 /// Sound classifiers do poorly on sources that they have not met, whatever their own score says.
@@ -87,8 +88,10 @@ impl Witness {
     pub fn update(&mut self, observation: &Observation, claim: &Claim) {
         if observation.confidence > self.confidence || self.count == 0 {
             self.confidence = observation.confidence;
-            let kept = observation.features.iter().filter(|(name, value)| is_shareable(name, **value));
-            self.features = kept.take(MAX_FEATURES).map(|(name, value)| (name.clone(), *value)).collect();
+            let kept =
+                observation.features.iter().filter(|(name, value)| is_shareable(name, **value));
+            self.features =
+                kept.take(MAX_FEATURES).map(|(name, value)| (name.clone(), *value)).collect();
         }
         self.count += 1;
         self.last = self.last.max(claim.when.made);
@@ -98,7 +101,8 @@ impl Witness {
         if claim.address.is_some() && self.address.as_deref() != claim.address {
             let placeless = self.address.is_none() || !claim.is_of_an_aircraft();
             if placeless {
-                self.displaced = std::mem::replace(&mut self.address, claim.address.map(str::to_owned));
+                self.displaced =
+                    std::mem::replace(&mut self.address, claim.address.map(str::to_owned));
             }
         }
     }
@@ -129,10 +133,15 @@ impl Witness {
             SensorKind::Rf => match self.emitter.as_ref().zip(emitter(observation)) {
                 Some((known, heard)) if observation.drone => {
                     self.class == clip(&observation.class)
-                        && if stays_put(observation) { overlap(known, heard) } else { same_band(known, heard) }
+                        && if stays_put(observation) {
+                            overlap(known, heard)
+                        } else {
+                            same_band(known, heard)
+                        }
                 }
                 Some((known, heard)) => {
-                    overlap(known, heard) || (known.hopping && heard.hopping && same_band(known, heard))
+                    overlap(known, heard)
+                        || (known.hopping && heard.hopping && same_band(known, heard))
                 }
                 None => self.class == clip(&observation.class),
             },
@@ -142,7 +151,7 @@ impl Witness {
 
     /// Whether the site's list expects this link with a flight of `own`.
     pub fn is_link_of(&self, own: &OwnAircraft, maker: Option<&str>) -> bool {
-        let maker = own.maker.as_deref().or(maker);
+        let maker = own.maker.as_deref().or(maker_of_serial(own.id.trim())).or(maker);
         self.kind == SensorKind::Rf
             && (own.links.iter().any(|class| class.eq_ignore_ascii_case(&self.class))
                 || maker.zip(self.maker.as_deref()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b)))
@@ -195,10 +204,14 @@ fn same_band(a: &Emitter, b: &Emitter) -> bool {
 
 /// Whether one of `mutes` names the fixed frequency of `observation`.
 pub fn is_muted(observation: &Observation, mutes: &[Mute]) -> bool {
-    let Some(emitter) = emitter(observation).filter(|_| stays_put(observation)) else { return false };
+    let Some(emitter) = emitter(observation).filter(|_| stays_put(observation)) else {
+        return false;
+    };
     // A jammer whose band happens to be centred on a muted carrier is not that carrier.
-    let least_width = if observation.class == Observation::INTERFERENCE { emitter.bandwidth_hz } else { 0.0 };
+    let least_width =
+        if observation.class == Observation::INTERFERENCE { emitter.bandwidth_hz } else { 0.0 };
     mutes.iter().any(|mute| {
-        (emitter.center_hz - mute.frequency.0).abs() <= mute.width.0 / 2.0 && mute.width.0 >= least_width
+        (emitter.center_hz - mute.frequency.0).abs() <= mute.width.0 / 2.0
+            && mute.width.0 >= least_width
     })
 }

@@ -54,8 +54,25 @@ pub fn band(hz: f64) -> String {
 /// A class in snake case as its makers spell it.
 pub fn class(class: &str) -> String {
     const SPELLINGS: [&str; 19] = [
-        "DJI", "DroneID", "OcuSync", "ExpressLRS", "LoRa", "LoRaWAN", "FLRC", "Crossfire", "FrSky",
-        "FlySky", "Spektrum", "SiK", "PAL", "NTSC", "BLE", "LTE", "SSID", "ZigBee", "Bluetooth",
+        "DJI",
+        "DroneID",
+        "OcuSync",
+        "ExpressLRS",
+        "LoRa",
+        "LoRaWAN",
+        "FLRC",
+        "Crossfire",
+        "FrSky",
+        "FlySky",
+        "Spektrum",
+        "SiK",
+        "PAL",
+        "NTSC",
+        "BLE",
+        "LTE",
+        "SSID",
+        "ZigBee",
+        "Bluetooth",
     ];
     let spelt = |word| match word {
         "wifi" => "Wi-Fi",

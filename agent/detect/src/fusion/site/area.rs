@@ -61,10 +61,15 @@ impl Area {
             }
             Shape::Polygon(polygon) => {
                 let course = Line::new(point, point + velocity * HORIZON_S);
-                let meetings = polygon.lines_iter().filter_map(|edge| line_intersection(course, edge));
+                let meetings =
+                    polygon.lines_iter().filter_map(|edge| line_intersection(course, edge));
                 let distances = meetings.map(|meeting| match meeting {
-                    LineIntersection::SinglePoint { intersection, .. } => length(intersection - point),
-                    LineIntersection::Collinear { intersection } => length(intersection.start - point),
+                    LineIntersection::SinglePoint { intersection, .. } => {
+                        length(intersection - point)
+                    }
+                    LineIntersection::Collinear { intersection } => {
+                        length(intersection.start - point)
+                    }
                 });
                 distances.min_by(f64::total_cmp)?
             }
@@ -148,10 +153,12 @@ impl Placement {
                 }
             } else if area.kind == ZoneKind::Protected {
                 let velocity = velocity.filter(|velocity| spanned && length(*velocity) >= 1.0);
-                let time_s = velocity.and_then(|velocity| area.seconds_to_reach(position, velocity));
+                let time_s =
+                    velocity.and_then(|velocity| area.seconds_to_reach(position, velocity));
                 let order = |time_s: Option<f64>, metres| (time_s.unwrap_or(f64::INFINITY), metres);
-                let sooner =
-                    |known: &Fence| order(time_s, distance_m) < order(known.time_s, known.distance_m);
+                let sooner = |known: &Fence| {
+                    order(time_s, distance_m) < order(known.time_s, known.distance_m)
+                };
                 if placement.fence.as_ref().is_none_or(sooner) {
                     placement.fence = Some(Fence { zone: area.title.clone(), distance_m, time_s });
                 }
@@ -176,7 +183,8 @@ mod tests {
     fn place(shape: Shape, east: f64, height_m: Option<f32>, velocity: (f64, f64)) -> Placement {
         let plane = Plane::at(Position::new(56.0, -1.0).unwrap());
         let (zone, title) = ("yard".parse().unwrap(), "yard".into());
-        let area = Area { zone, title, kind: ZoneKind::Protected, heights_m: 0.0..=120.0, plane, shape };
+        let area =
+            Area { zone, title, kind: ZoneKind::Protected, heights_m: 0.0..=120.0, plane, shape };
         let position = plane.position(Vector { x: east, y: 0.0 }).unwrap();
         Placement::among(&[area], position, height_m, Some(velocity.into()))
     }

@@ -39,7 +39,9 @@ pub fn read(bytes: &[u8], wanted: Option<&str>, site: Position) -> Result<Vec<Pi
     let mut pieces = Vec::new();
     for (index, feature) in features.iter().enumerate() {
         let name = name(feature);
-        if wanted.is_some_and(|wanted| !name.as_ref().is_some_and(|n| n.eq_ignore_ascii_case(wanted))) {
+        if wanted
+            .is_some_and(|wanted| !name.as_ref().is_some_and(|n| n.eq_ignore_ascii_case(wanted)))
+        {
             continue;
         }
         let title = match &name {
@@ -86,7 +88,8 @@ fn features(bytes: &[u8]) -> Result<Vec<Feature>, Flaw> {
 
 /// Converters from KML and shapefiles change the case of keys, and fill empty cells with null or "".
 fn property<'a>(feature: &'a Feature, key: &str) -> Option<&'a Value> {
-    let mut filled = feature.properties_iter().filter(|(_, value)| !value.is_null() && *value != "");
+    let mut filled =
+        feature.properties_iter().filter(|(_, value)| !value.is_null() && *value != "");
     filled.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value)
 }
 
@@ -95,7 +98,8 @@ fn name(feature: &Feature) -> Option<String> {
 }
 
 fn metres(feature: &Feature, key: &str) -> Result<Option<Metres>, Flaw> {
-    let flaw = |error| (format!("has a bad `{key}`: {error}"), "correct the property, or remove it");
+    let flaw =
+        |error| (format!("has a bad `{key}`: {error}"), "correct the property, or remove it");
     property(feature, key).map(Metres::deserialize).transpose().map_err(flaw)
 }
 
@@ -210,17 +214,25 @@ pub fn near_site(
     site: Position,
     if_swapped: &'static str,
 ) -> Result<Position, Flaw> {
-    let distance = |lat, lon| Position::new(lat, lon).map(|point| (point, length(offset(site, point))));
+    let distance =
+        |lat, lon| Position::new(lat, lon).map(|point| (point, length(offset(site, point))));
     let swapped_m = distance(lon, lat).map_or(f64::INFINITY, |(_, metres)| metres);
     match distance(lat, lon) {
         // Where latitude and longitude are nearly equal, a swap moves a point only some kilometres.
-        Some((point, metres)) if metres <= MAX_DISTANCE_M.min(10_000.0 + 10.0 * swapped_m) => Ok(point),
+        Some((point, metres)) if metres <= MAX_DISTANCE_M.min(10_000.0 + 10.0 * swapped_m) => {
+            Ok(point)
+        }
         _ if swapped_m <= MAX_DISTANCE_M => Err((
-            format!("seems to have latitude and longitude swapped: it has latitude {lat} and longitude {lon}, and the site is at {site}"),
+            format!(
+                "seems to have latitude and longitude swapped: it has latitude {lat} and longitude {lon}, and the site is at {site}"
+            ),
             if_swapped,
         )),
         Some((_, metres)) => Err((
-            format!("lies about {:.0} km from the site, at latitude {lat} and longitude {lon}", metres / 1e3),
+            format!(
+                "lies about {:.0} km from the site, at latitude {lat} and longitude {lon}",
+                metres / 1e3
+            ),
             "check the zone and site.position: south and west are negative",
         )),
         None => Err((
@@ -258,7 +270,10 @@ mod tests {
             feature("{}", "null"),
         ];
         let crs = r#""crs":{"type":"name","properties":{"name":"urn:ogc:def:crs:OGC:1.3:CRS84"}}"#;
-        format!("\u{feff}{{\"type\":\"FeatureCollection\",{crs},\r\n\"features\":[{}]}}", features.join(","))
+        format!(
+            "\u{feff}{{\"type\":\"FeatureCollection\",{crs},\r\n\"features\":[{}]}}",
+            features.join(",")
+        )
     }
 
     #[test]
@@ -275,7 +290,10 @@ mod tests {
         for (text, named) in [
             (polygon("[[-1,56],[-0.99,56],[-0.99,56.01],[-1,56.01]]"), "feature 1 is open"),
             (polygon("[[-1,56],[-0.99,56.01],[-0.99,56],[-1,56.01],[-1,56]]"), "crosses itself"),
-            (polygon("[[56,-1],[56,-0.99],[56.01,-0.99],[56,-1]]"), "latitude and longitude swapped"),
+            (
+                polygon("[[56,-1],[56,-0.99],[56.01,-0.99],[56,-1]]"),
+                "latitude and longitude swapped",
+            ),
             (polygon("[[1,56],[1.1,56],[1,56.1],[1,56]]"), "125 km from the site"),
             (polygon("[[462400,678700],[462500,678700],[462400,678700]]"), "not in degrees"),
             (polygon("[[-1,56],[-0.99,56],[-1,56]]"), "fewer than three corners"),

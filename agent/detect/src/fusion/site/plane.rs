@@ -58,10 +58,12 @@ mod tests {
 
     #[test]
     fn distance_and_bearing_match_the_geodesic_also_across_the_date_line() {
-        for (lat, lon, to_lon) in [(56.0, -1.0, -0.98), (-26.1, 28.0, 27.98), (-17.0, 179.99, -179.99)]
+        for (lat, lon, to_lon) in
+            [(56.0, -1.0, -0.98), (-26.1, 28.0, 27.98), (-17.0, 179.99, -179.99)]
         {
             let to_lat = lat + 0.01;
-            let way = offset(Position::new(lat, lon).unwrap(), Position::new(to_lat, to_lon).unwrap());
+            let way =
+                offset(Position::new(lat, lon).unwrap(), Position::new(to_lat, to_lon).unwrap());
             let (from, to) = (Point::new(lon, lat), Point::new(to_lon, to_lat));
             assert!((length(way) - Geodesic.distance(from, to)).abs() < 1.0);
             assert!((bearing_deg(way) - Geodesic.bearing(from, to)).abs() < 0.1);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use rooivalk_contracts::cloud::{Mute, OwnAircraft};
+use rooivalk_contracts::cloud::{Mute, OwnAircraft, Policy};
 use rooivalk_contracts::{Position, Timestamp};
 
 use super::area::{Area, Outline, Placement, Shape};
@@ -108,6 +108,17 @@ impl Rules {
         }
     }
 
+    /// These rules with the cloud's policy laid over them: its thresholds replace theirs, and its lists add to theirs.
+    pub fn with_policy(&self, policy: &Policy) -> Self {
+        let mut rules = self.clone();
+        let gate = &mut rules.gate;
+        gate.review_below = policy.thresholds.review_below.unwrap_or(gate.review_below);
+        gate.analysis_below = policy.thresholds.analysis_below.unwrap_or(gate.analysis_below);
+        rules.own_aircraft.extend_from_slice(&policy.own_aircraft);
+        rules.mutes.extend(policy.mutes.iter().filter(|mute| check_mute(mute).is_ok()).cloned());
+        rules
+    }
+
     /// The site's position, if the config gives it.
     pub fn site_position(&self) -> Option<Position> {
         self.site
@@ -179,7 +190,8 @@ fn zone_areas(
     let pieces = match (zone.radius, &zone.geojson) {
         (Some(radius), None) if zone.feature.is_none() => vec![circle(zone, radius, site)?],
         (None, Some(path)) if zone.center.is_none() => {
-            let in_file = |(problem, fix)| ("geojson", format!("{}: {problem}", path.display()), fix);
+            let in_file =
+                |(problem, fix)| ("geojson", format!("{}: {problem}", path.display()), fix);
             let site = site.ok_or_else(|| {
                 let problem = "polygons cannot be checked without the site's position".to_owned();
                 ("geojson", problem, "add `position = { lat = …, lon = … }` under [site]")
@@ -232,13 +244,25 @@ fn circle(zone: &ZoneSettings, radius: Metres, site: Option<Position>) -> Result
 
 fn check_own(own: &OwnAircraft, zones: &[ZoneSettings]) -> Result<(), Misfit> {
     if own.id.trim().is_empty() {
-        return Err(("id", "the ID is empty".into(), "give the serial that the aircraft broadcasts"));
+        return Err((
+            "id",
+            "the ID is empty".into(),
+            "give the serial that the aircraft broadcasts",
+        ));
     }
     if let Some(name) = own.zones.iter().find(|name| zones.iter().all(|zone| zone.name != **name)) {
-        return Err(("zones", format!("no zone is named `{name}`"), "use the `name` of a [[zone]]"));
+        return Err((
+            "zones",
+            format!("no zone is named `{name}`"),
+            "use the `name` of a [[zone]]",
+        ));
     }
     if own.from.zip(own.until).is_some_and(|(from, until)| until <= from) {
-        return Err(("until", "the permit ends before it starts".into(), "put `until` after `from`"));
+        return Err((
+            "until",
+            "the permit ends before it starts".into(),
+            "put `until` after `from`",
+        ));
     }
     Ok(())
 }
@@ -266,13 +290,23 @@ fn check_gate(gate: &GateSettings) -> impl Iterator<Item = Misfit> {
     ];
     let spans = spans.into_iter().filter(|(_, Span(span), range, _)| !range.contains(span));
     let speed = (!(1.0..=100.0).contains(&gate.ingress_speed_mps)).then(|| {
-        ("ingress_speed_mps", format!("{} is out of range", gate.ingress_speed_mps), "give 1 to 100")
+        (
+            "ingress_speed_mps",
+            format!("{} is out of range", gate.ingress_speed_mps),
+            "give 1 to 100",
+        )
     });
     let order = (gate.close_after <= gate.lost_after).then(|| {
-        let problem = format!("an incident would close before its signal counts as lost, at {}", gate.lost_after);
+        let problem = format!(
+            "an incident would close before its signal counts as lost, at {}",
+            gate.lost_after
+        );
         ("close_after", problem, "make it longer than `lost_after`")
     });
-    spans.map(|(key, span, _, fix)| (key, format!("{span} is out of range"), fix)).chain(speed).chain(order)
+    spans
+        .map(|(key, span, _, fix)| (key, format!("{span} is out of range"), fix))
+        .chain(speed)
+        .chain(order)
 }
 
 #[cfg(test)]
@@ -282,7 +316,9 @@ mod tests {
     use super::*;
 
     fn rules(settings: serde_json::Value) -> Result<Rules, Vec<RuleError>> {
-        Rules::new(&serde_json::from_value(settings).unwrap(), |_| Err(io::ErrorKind::NotFound.into()))
+        Rules::new(&serde_json::from_value(settings).unwrap(), |_| {
+            Err(io::ErrorKind::NotFound.into())
+        })
     }
 
     #[test]
@@ -301,7 +337,8 @@ mod tests {
         }));
         let errors = errors.unwrap_err();
         let keys: Vec<_> = errors.iter().map(|error| error.key).collect();
-        let expected = "timezone center name ceiling geojson name zones frequency width tool_wait close_after";
+        let expected =
+            "timezone center name ceiling geojson name zones frequency width tool_wait close_after";
         assert_eq!(keys.join(" "), expected);
         assert!(errors[1].problem.contains("swapped"));
     }
@@ -310,7 +347,8 @@ mod tests {
     fn an_unset_clock_satisfies_no_limit_of_time() {
         let until = "2030-01-01T00:00:00Z";
         let rules = rules(json!({"own_aircraft": [{"id": "X", "until": until}]})).unwrap();
-        let permitted = |time: &str| rules.permits_time(&rules.own_aircraft[0], time.parse().unwrap());
+        let permitted =
+            |time: &str| rules.permits_time(&rules.own_aircraft[0], time.parse().unwrap());
         assert!(permitted("2027-01-01T00:00:00Z"));
         assert!(!permitted("1970-01-01T00:05:00Z"));
     }
