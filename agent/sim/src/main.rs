@@ -10,12 +10,14 @@ enum Command {
     Bench(bench::Args),
     Scene(rooivalk_sim::scene::Args),
     Score(rooivalk_sim::rf_score::Args),
+    Sound(rooivalk_sim::sound::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Bench(args) => bench::run(args),
         Command::Score(args) => rooivalk_sim::rf_score::run(args),
+        Command::Sound(args) => rooivalk_sim::sound::run(args),
         Command::Scene(args) => rooivalk_sim::scene::run(args),
     }
 }
