@@ -1,0 +1,81 @@
+#!/usr/bin/env bash
+# Builds packages, tarballs and checksums into dist/.
+#
+# usage: cross/build.sh [--agent-only] [arm64] [armhf] [amd64]      (default: all three)
+#
+# Needs Rust, Python 3 with venv, and dpkg-deb. Zig links against glibc 2.31, and is installed under
+# target/cross. Where rustup cannot add a target, micromamba fetches the standard library's source and
+# it is built here; ROOIVALK_BUILD_STD=1 goes that way at once.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+readonly GLIBC=2.31
+readonly TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+readonly TOOLS=$TARGET_DIR/cross
+declare -rA TRIPLES=(
+  [arm64]=aarch64-unknown-linux-gnu
+  [armhf]=armv7-unknown-linux-gnueabihf
+  [amd64]=x86_64-unknown-linux-gnu
+)
+
+fail() {
+  printf '%s\nfix: %s\n' "$1" "$2" >&2
+  exit "${3:-1}"
+}
+
+install_zig() {
+  [[ -x $TOOLS/zig/bin/cargo-zigbuild ]] && return
+  python3 -m venv "$TOOLS/zig" || fail "cannot make a Python environment" "apt install python3-venv"
+  "$TOOLS/zig/bin/pip" install --quiet --disable-pip-version-check ziglang==0.17.1 cargo-zigbuild==0.24.1
+}
+
+has_std() {
+  [[ -d $(rustc --print target-libdir --target "$1") ]] ||
+    { [[ -z ${ROOIVALK_BUILD_STD:-} ]] && rustup target add "$1" 2>/dev/null; }
+}
+
+# compile TRIPLE PACKAGE. A subshell, as building the standard library takes unstable switches.
+compile() (
+  flags=(--locked --profile dist --target "$1.$GLIBC" --package "$2")
+  if ! has_std "$1"; then
+    rust=$(rustc --version | cut -d' ' -f2)
+    command -v micromamba >/dev/null || fail "Rust has no standard library for $1" "install rustup or micromamba"
+    [[ -d $TOOLS/src-$rust ]] || micromamba create --yes --quiet --prefix "$TOOLS/src-$rust" --channel conda-forge "rust-src=$rust"
+    export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$TOOLS/src-$rust/lib/rustlib/src/rust/library
+    flags+=(-Zbuild-std)
+  fi
+  PATH=$TOOLS/zig/bin:$PATH cargo zigbuild "${flags[@]}"
+)
+
+with_collector=true
+architectures=()
+for argument in "$@"; do
+  if [[ $argument == --agent-only ]]; then
+    with_collector=false
+  elif [[ -v TRIPLES[$argument] ]]; then
+    architectures+=("$argument")
+  else
+    fail "unknown argument $argument" "cross/build.sh [--agent-only] [arm64] [armhf] [amd64]" 2
+  fi
+done
+((${#architectures[@]})) || architectures=(arm64 armhf amd64)
+command -v dpkg-deb >/dev/null || fail "dpkg-deb is missing" "install dpkg"
+
+install_zig
+cargo run --locked --quiet --package rooivalk-sim -- manuals "$TOOLS/manuals"
+version=$(cargo pkgid --package rooivalk-agent | sed 's/.*[#@]//')
+mkdir -p dist
+
+for architecture in "${architectures[@]}"; do
+  triple=${TRIPLES[$architecture]}
+  built=$TARGET_DIR/$triple/dist
+  compile "$triple" rooivalk-agent
+  cross/package.sh "$built/rooivalk-agent" "$TOOLS/manuals" "$version" "$architecture" dist
+  if $with_collector && [[ $architecture != armhf ]]; then
+    compile "$triple" rooivalk-cloud
+    name=rooivalk-cloud-$version-$architecture
+    tar --create --gzip --owner=0 --group=0 --transform "s,^,$name/," --file "dist/$name.tar.gz" \
+      LICENSE-APACHE LICENSE-MIT docs/cloud.md --directory "$built" rooivalk-cloud
+  fi
+done
+(cd dist && sha256sum -- *.deb *.tar.gz | tee SHA256SUMS)
