@@ -26,30 +26,33 @@ pub struct Problem {
     pub span: Range<usize>,
     /// What is wrong with them.
     pub fault: Fault,
+    /// Whether the agent cannot run with it. It does not leave a site unwatched over a file's mode.
+    pub is_fatal: bool,
 }
 
 /// Collects the faults of one table.
 pub struct Check<'a> {
-    pub(super) folder: &'a Path,
+    pub(super) file: &'a Path,
+    /// Keys of the table that are read elsewhere, and so are worth suggesting.
+    pub(super) also_known: &'static [&'static str],
     pub(super) piece: Piece<'a>,
     pub(super) problems: &'a mut Vec<Problem>,
 }
 
-impl Check<'_> {
+impl<'a> Check<'a> {
     /// Reports a fault on the line of `key`, or on the table's header if the key is absent.
     pub fn fault(&mut self, key: &str, fault: Fault) {
-        let span = self.piece.get_ref().get(key).unwrap_or(&self.piece).span();
-        self.problems.push(Problem { span, fault });
+        self.problems.push(Problem { span: self.span_of(key), fault, is_fatal: true });
     }
 
     /// The folder of the config file, where relative paths start.
     pub fn folder(&self) -> &Path {
-        self.folder
+        self.file.parent().unwrap_or(self.file)
     }
 
     /// Resolves `path`, which need not exist yet.
     pub fn resolve(&self, path: &mut PathBuf) {
-        *path = self.folder.join(&*path);
+        *path = self.folder().join(&*path);
     }
 
     /// Resolves `path` and reports it unless it can be read.
@@ -68,25 +71,41 @@ impl Check<'_> {
     /// As [`Self::readable`], and reports a file that every user can read.
     pub fn secret(&mut self, key: &str, path: &mut PathBuf) {
         self.readable(key, path);
-        if path
-            .metadata()
-            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o004 != 0)
-        {
+        self.private(key, path);
+    }
+
+    /// Reports a secret in `key` if every user can read the config itself.
+    pub fn inline_secret(&mut self, key: &str) {
+        self.private(key, self.file);
+    }
+
+    fn private(&mut self, key: &str, path: &Path) {
+        if path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o004 != 0) {
             let path = path.display();
-            self.fault(
-                key,
-                Fault::new(
-                    format!("every user can read the secret in {path}"),
-                    format!("run `chmod o-r {path}`"),
-                ),
-            );
+            let fix = format!("run `chmod 640 {path}` and `chgrp rooivalk {path}`");
+            let fault = Fault::new(format!("every user can read the secret in {path}"), fix);
+            self.problems.push(Problem { span: self.span_of(key), fault, is_fatal: false });
         }
+    }
+
+    /// Whether `key` is written in this table, even with a value that was refused.
+    pub fn has(&self, key: &str) -> bool {
+        self.piece.get_ref().get(key).is_some()
+    }
+
+    fn span_of(&self, key: &str) -> Range<usize> {
+        self.piece.get_ref().get(key).unwrap_or(&self.piece).span()
+    }
+
+    /// The checker of a table within this one.
+    pub(super) fn within(&mut self, piece: Piece<'a>) -> Check<'_> {
+        Check { file: self.file, also_known: &[], piece, problems: self.problems }
     }
 
     /// Reports unless exactly one of the `keys` is given.
     pub fn exactly_one(&mut self, keys: &[&str]) {
         let given: Vec<_> =
-            keys.iter().filter(|key| self.piece.get_ref().get(**key).is_some()).collect();
+            keys.iter().filter(|key| self.has(key)).collect();
         match given[..] {
             [_] => {}
             [] => self.fault(
@@ -105,13 +124,13 @@ impl Check<'_> {
 
     /// Reads the table as a `T` and settles it. `None` means that a fault was reported.
     pub fn read<T: Section>(&mut self) -> Option<T> {
-        let mut section: T = self.deserialize(&[])?;
+        let mut section: T = self.deserialize()?;
         section.settle(self);
         Some(section)
     }
 
-    /// Drops each key that serde refuses and tries again. `also_known` keys are read elsewhere.
-    pub(super) fn deserialize<T: DeserializeOwned>(&mut self, also_known: &[&str]) -> Option<T> {
+    /// Drops each key that serde refuses and tries again. 
+    pub(super) fn deserialize<T: DeserializeOwned>(&mut self) -> Option<T> {
         let mut piece = self.piece.clone();
         let mut explained: Vec<String> = Vec::new();
         loop {
@@ -128,7 +147,7 @@ impl Check<'_> {
                         format!("`{key}` is missing"),
                         format!("add a line `{key} = ...` here"),
                     );
-                    self.problems.push(Problem { span, fault });
+                    self.problems.push(Problem { span, fault, is_fatal: true });
                 }
                 return None;
             }
@@ -137,13 +156,13 @@ impl Check<'_> {
                 let found = quoted.next().unwrap_or_default();
                 let is_key = error.message().starts_with("unknown field");
                 let known: Vec<_> =
-                    quoted.chain(also_known.iter().copied().filter(|_| is_key)).collect();
+                    quoted.chain(self.also_known.iter().copied().filter(|_| is_key)).collect();
                 explained.extend(nearest(found, &known).map(str::to_owned));
                 unknown(if is_key { "key" } else { "value" }, found, &known)
             } else {
                 wrong_value(dropped.as_deref().unwrap_or("this"), error.message())
             };
-            self.problems.push(Problem { span, fault });
+            self.problems.push(Problem { span, fault, is_fatal: true });
             explained.push(dropped?);
         }
     }

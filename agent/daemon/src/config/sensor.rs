@@ -55,8 +55,8 @@ impl Sensor {
     }
 
     pub(super) fn read(check: &mut Check<'_>) -> Option<Self> {
-        let written = check.deserialize(&[])?;
-        let common = check.deserialize::<Common>(&[]);
+        let written = check.deserialize()?;
+        let common = check.deserialize::<Common>();
         let kind = Self::kind(check)?;
         let mut own_keys = check.piece.clone();
         if let DeValue::Table(table) = own_keys.get_mut() {

@@ -6,7 +6,7 @@ use crossbeam_channel::{Receiver, bounded};
 use rooivalk_detect::Observation;
 
 use crate::Fault;
-use crate::sensors::{Feed, Monitor, Report, Source, Stream, run_once};
+use crate::sensors::{Feed, Monitor, Report, Source, Stream, play_once};
 
 /// Observations handed between threads at a time, when several recordings are merged.
 const BATCH: usize = 64;
@@ -26,7 +26,7 @@ pub struct Replay {
 impl Replay {
     /// Plays it to its end.
     pub fn play(self, sink: &mut (dyn FnMut(Report) + Send)) -> Result<(), Fault> {
-        run_once(&*self.source, &mut Feed::new(self.monitor, sink).with_stream(self.stream).with_memory(self.memory))
+        play_once(&*self.source, &mut Feed::new(self.monitor, sink).with_stream(self.stream).with_memory(self.memory))
     }
 }
 

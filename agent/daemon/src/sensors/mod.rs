@@ -9,7 +9,9 @@ pub mod sweep;
 mod command;
 mod feed;
 mod monitor;
+mod status;
 mod stream;
+mod supervisor;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -18,7 +20,9 @@ use std::time::Duration;
 
 pub use command::CommandLine;
 pub use feed::{Feed, Report};
-pub use monitor::{Capture, EmitterBox, Monitor, SensorState, SensorStatus, SpectrumRow};
+pub use monitor::{Capture, Monitor};
+pub use status::{EmitterBox, SensorState, SensorStatus, SpectrumRow};
+pub use supervisor::{play_once, supervise};
 use rooivalk_detect::units::Hertz;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 pub use stream::{Origin, Stream};

@@ -7,87 +7,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rooivalk_contracts::{Timestamp, word_enum};
+
 use rooivalk_detect::{Attachment, Emitter};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
-use serde::{Deserialize, Serialize};
-use tokio::sync::{broadcast, oneshot};
 
+use tokio::sync::{Notify, broadcast, oneshot};
+
+use super::{SensorState, SensorStatus, SpectrumRow};
 use crate::Fault;
-
-word_enum!(
-    /// How a sensor is doing.
-    SensorState {
-        /// Opened, with nothing heard yet.
-        Starting = "starting",
-        /// Heard from lately.
-        Listening = "listening",
-        /// Open, but silent for over a minute, which is not yet too long for its kind.
-        Silent = "silent",
-        /// Silent for too long.
-        Deaf = "deaf",
-        /// Its source failed. A live one is being restarted.
-        Failed = "failed",
-        /// A recording that has been replayed.
-        Finished = "finished",
-    }
-);
-
-/// One sensor in `GET /v1/status`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct SensorStatus {
-    /// Its name in the config.
-    pub name: Arc<str>,
-    /// Its kind in the config.
-    pub kind: String,
-    /// How it is doing.
-    pub state: SensorState,
-    /// Frames, lines or blocks read.
-    pub heard: u64,
-    /// Seconds since the last of them.
-    pub last_heard_s: Option<u64>,
-    /// Those that could not be used.
-    pub refused: u64,
-    /// Observations made.
-    pub observations: u64,
-    /// Times that its source was started again.
-    pub restarts: u64,
-    /// Why it is deaf or has failed, or else its latest warning.
-    pub fault: Option<Fault>,
-    /// What its kind measures, such as `noise_floor_db` or `revisit_s`.
-    #[serde(flatten)]
-    pub figures: BTreeMap<String, f64>,
-}
-
-/// One line of the console's waterfall.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct SpectrumRow {
-    /// The sensor.
-    pub sensor: Arc<str>,
-    /// When it was measured.
-    pub time: Timestamp,
-    /// The frequency at the left edge.
-    pub low_hz: f64,
-    /// The frequency at the right edge.
-    pub high_hz: f64,
-    /// Whole decibels above the noise floor, in at most 512 equal bins.
-    pub levels_db: Vec<u8>,
-    /// The emitters in view.
-    pub emitters: Vec<EmitterBox>,
-}
-
-/// An emitter's place on the waterfall.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct EmitterBox {
-    /// Its class.
-    pub class: String,
-    /// Whether that is a drone's.
-    pub drone: bool,
-    /// Its lower edge.
-    pub low_hz: f64,
-    /// Its upper edge.
-    pub high_hz: f64,
-}
 
 /// A tool's request to a running sensor: a longer IQ cut, or a spectrogram of the sound.
 #[derive(Debug)]
@@ -98,11 +25,18 @@ pub struct Capture {
     pub reply: oneshot::Sender<Vec<Attachment>>,
 }
 
+/// How a source's latest run ended, until the next has shown that it works.
+struct Ending {
+    failure: Option<Fault>,
+    needs_attention: bool,
+    /// When the next run began, and how much had been heard by then.
+    retry: Option<(Instant, u64)>,
+}
+
 #[derive(Default)]
-pub(super) struct Health {
-    pub(super) ended: Option<SensorState>,
-    pub(super) failure: Option<Fault>,
-    pub(super) restarts: u64,
+struct Health {
+    ending: Option<Ending>,
+    restarts: u64,
     warning: Option<Fault>,
     warnings_logged: u32,
     figures: BTreeMap<&'static str, f64>,
@@ -121,11 +55,14 @@ pub struct Monitor {
     health: Mutex<Health>,
     stopping: AtomicBool,
     stop_signal: OwnedFd,
+    has_ended: Notify,
     waterfall: Option<broadcast::Sender<Arc<SpectrumRow>>>,
 }
 
 impl Monitor {
     const SILENT_AFTER: Duration = Duration::from_secs(60);
+    /// How long a restarted source that hears nothing must last to count as working.
+    const PROBATION: Duration = Duration::from_secs(10);
     const MAX_CAPTURES: usize = 4;
 
     /// The state of a sensor that is about to start.
@@ -147,7 +84,8 @@ impl Monitor {
             health: Mutex::default(),
             stopping: AtomicBool::new(false),
             stop_signal,
-            waterfall,
+has_ended: Notify::new(),
+waterfall,
         }))
     }
 
@@ -278,19 +216,54 @@ impl Monitor {
         self.deaf_after
     }
 
+    pub(super) fn heard_count(&self) -> u64 {
+        self.heard.load(Relaxed)
+    }
+
+    /// Records that the source has returned: a recording that was played out, or a `failure`.
+    pub(super) fn ended(&self, failure: Option<Fault>, needs_attention: bool) {
+        self.health().ending = Some(Ending { failure, needs_attention, retry: None });
+        self.has_ended.notify_one();
+    }
+
+    pub(super) fn restarted(&self) {
+        let mut health = self.health();
+        health.restarts += 1;
+        health.ending.iter_mut().for_each(|ending| ending.retry = Some((Instant::now(), self.heard_count())));
+    }
+
+    /// Returns when the state may have changed by itself.
+    pub async fn next_change(&self, state: SensorState) {
+        let limit = self.deaf_after.unwrap_or(Duration::MAX);
+        let wait = match state {
+            SensorState::Finished => return std::future::pending().await,
+            SensorState::Starting | SensorState::Deaf | SensorState::Failed => Duration::from_secs(1),
+            SensorState::Listening => limit.min(Self::SILENT_AFTER).saturating_sub(self.silence()),
+            SensorState::Silent => limit.saturating_sub(self.silence()).min(Self::SILENT_AFTER),
+        };
+        let _ = tokio::time::timeout(wait, self.has_ended.notified()).await;
+    }
+
+    /// Whether a person must come: the sensor is deaf, or its source keeps failing.
+    pub fn needs_attention(&self) -> bool {
+        self.is_deaf() || self.health().ending.as_ref().is_some_and(|ending| ending.needs_attention)
+    }
+
+    fn is_deaf(&self) -> bool {
+        self.deaf_after.is_some_and(|limit| self.silence() >= limit)
+    }
+
     /// The sensor as status shows it.
     pub fn status(&self, kind: &str) -> SensorStatus {
-        let (health, heard, silence) = (self.health(), self.heard.load(Relaxed), self.silence());
-        let state = match health.ended {
-            _ if self.deaf_after.is_some_and(|limit| silence >= limit) => SensorState::Deaf,
-            Some(ended) => ended,
+        let (health, heard, silence) = (self.health(), self.heard_count(), self.silence());
+        let failure = health.ending.as_ref().and_then(|ending| ending.failure.clone());
+        let state = match health.ending {
+            _ if self.is_deaf() => SensorState::Deaf,
+            Some(_) if failure.is_some() => SensorState::Failed,
+            Some(_) => SensorState::Finished,
             None if silence >= Self::SILENT_AFTER => SensorState::Silent,
             None if heard == 0 => SensorState::Starting,
             None => SensorState::Listening,
-        };
-        let failure = match state {
-            SensorState::Deaf | SensorState::Failed => health.failure.clone(),
-            _ => None,
         };
         let deafness = || {
             Fault::new(
@@ -318,7 +291,10 @@ impl Monitor {
         }
     }
 
-    pub(super) fn health(&self) -> MutexGuard<'_, Health> {
-        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    fn health(&self) -> MutexGuard<'_, Health> {
+        let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        let works = |(began, heard): (Instant, u64)| self.heard_count() > heard || began.elapsed() > Self::PROBATION;
+        health.ending.take_if(|ending| ending.retry.is_some_and(works));
+        health
     }
 }

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
-use super::{Feed, SensorState, Source};
+use super::{Feed, Source};
 use crate::Fault;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -11,15 +11,17 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// Failures in a row after which a person is told. A replugged receiver is back sooner.
 const FAILURES_TOLERATED: u32 = 5;
 
-/// Runs `source` once. A panic in one sensor must not take the others with it.
-pub fn run_once(source: &dyn Source, feed: &mut Feed<'_>) -> Result<(), Fault> {
+/// A panic in one sensor must not take the others with it.
+fn run_once(source: &dyn Source, feed: &mut Feed<'_>) -> Result<(), Fault> {
     let ended = catch_unwind(AssertUnwindSafe(|| source.run(feed)));
-    let ended = ended.unwrap_or_else(|_| Err(Fault::new("the sensor's code panicked", "report this, with the log")));
-    let mut health = feed.health();
-    health.ended = Some(if ended.is_ok() && source.recording().is_some() { SensorState::Finished } else { SensorState::Failed });
-    health.failure = ended.clone().err();
-    health.has_failed_for_long = ended.is_err() && source.recording().is_some();
-    ended
+    ended.unwrap_or_else(|_| Err(Fault::new("the sensor's code panicked", "report this, with the log")))
+}
+
+/// Plays a recording to its end.
+pub fn play_once(source: &dyn Source, feed: &mut Feed<'_>) -> Result<(), Fault> {
+    let played = run_once(source, feed);
+    feed.ended(played.clone().err(), played.is_err());
+    played
 }
 
 /// Runs `source` again and again, with back-off, until the feed is stopping.
@@ -35,13 +37,8 @@ pub fn supervise(source: &dyn Source, feed: &mut Feed<'_>) {
         let has_worked = feed.heard_count() > heard_before;
         failures = if started.elapsed() > LONGEST_PAUSE { 1 } else { failures + 1 };
         tracing::warn!(sensor = %feed.name(), fix = %fault.fix, "{}", fault.what);
-        {
-            let mut health = feed.health();
-            health.failure = Some(fault);
-            health.has_failed_for_long = failures >= FAILURES_TOLERATED && !has_worked;
-        }
-        feed.changed();
-        if !feed.sleep(pause_after(failures)) {
+        feed.ended(Some(fault), failures >= FAILURES_TOLERATED && !has_worked);
+if !feed.sleep(pause_after(failures)) {
             return;
         }
         feed.restarted();
