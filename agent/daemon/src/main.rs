@@ -1,2 +1,5 @@
-//! Entry point.
-fn main() {}
+//! The `rooivalk-agent` program.
+
+fn main() -> std::process::ExitCode {
+    rooivalk_agent::cli::main()
+}

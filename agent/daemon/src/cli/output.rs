@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use serde::Serialize;
 
 use crate::Fault;
+use crate::config::Findings;
 
 /// Why a command ended early.
 #[derive(Debug)]
@@ -17,14 +18,20 @@ pub enum Exit {
     Reported,
     /// A wrong call: status 2.
     Usage(Fault),
-    /// A config that `run` cannot use: status 78.
-    BadConfig(String),
+    /// A config with faults: status 1.
+ Config(Findings),
+ /// A config that `run` cannot use: status 78.
+ CannotRun(Findings),
 }
 
 impl From<Fault> for Exit {
     fn from(fault: Fault) -> Self {
         Self::Failed(fault)
     }
+}
+
+impl From<Findings> for Exit {
+ fn from(findings: Findings) -> Self { Self::Config(findings) }
 }
 
 impl Exit {
