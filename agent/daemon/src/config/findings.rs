@@ -16,17 +16,26 @@ impl Findings {
     const MOST_SHOWN: usize = 50;
 
     pub(super) fn new(path: &Path, text: &str, mut problems: Vec<Problem>) -> Self {
-        problems.sort_by_key(|problem| problem.span.start);
-        problems.dedup();
+        problems.truncate(Self::MOST_SHOWN);
+problems.sort_by_cached_key(|problem| line_at(text, problem.span.start));
+        
+        // A line that is not TOML is half read, and what is made of the half would only mislead.
+        problems.dedup_by_key(|problem| (problem.span.end > 0).then(|| line_at(text, problem.span.start)).ok_or(problem.fault.what.clone()));
         let place = |Problem { span, fault, .. }: Problem| {
-            let before = text.as_bytes().get(..span.start).unwrap_or(text.as_bytes());
-            let index = before.iter().filter(|byte| **byte == b'\n').count();
-            let line = without_secrets(text.lines().nth(index).unwrap_or_default());
+            if span.end == 0 {
+ return fault.at(path.display());
+}
+let index = line_at(text, span.start);
+let line = without_secrets(text.lines().nth(index).unwrap_or_default());
             let what = format!("{}:{}: {}\n{:>5} | {line}", path.display(), index + 1, fault.what, index + 1);
             Fault { what, ..fault }
         };
-        Self(problems.into_iter().take(Self::MOST_SHOWN).map(place).collect())
+        Self(problems.into_iter().map(place).collect())
     }
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+ text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
 /// A line of a config with the value cut off if it could be a secret, whatever the key's spelling.

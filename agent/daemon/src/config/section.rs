@@ -30,6 +30,17 @@ pub struct Problem {
     pub is_fatal: bool,
 }
 
+impl Problem {
+    pub(super) fn of_syntax(error: &toml::de::Error) -> Self {
+        let fix = match error.message() {
+            message if message.contains("duplicate") => "keep one; tables that repeat, such as [[sensor]], have double brackets",
+            message if message.contains("escape") => "write a path with / or in 'single quotes'",
+            _ => "write `key = value`, with text and anything that has a unit in straight \"quotes\"",
+        };
+        Self { span: error.span().unwrap_or_default(), fault: Fault::new(error.message(), fix), is_fatal: true }
+    }
+}
+
 /// Collects the faults of one table.
 pub struct Check<'a> {
     pub(super) file: &'a Path,
@@ -39,8 +50,8 @@ pub struct Check<'a> {
     pub(super) problems: &'a mut Vec<Problem>,
 }
 
-impl<'a> Check<'a> {
-    /// Reports a fault on the line of `key`, or on the table's header if the key is absent.
+impl Check<'_> {
+/// Reports a fault on the line of `key`, or on the table's header if the key is absent.
     pub fn fault(&mut self, key: &str, fault: Fault) {
         self.problems.push(Problem { span: self.span_of(key), fault, is_fatal: true });
     }
@@ -97,11 +108,6 @@ impl<'a> Check<'a> {
         self.piece.get_ref().get(key).unwrap_or(&self.piece).span()
     }
 
-    /// The checker of a table within this one.
-    pub(super) fn within(&mut self, piece: Piece<'a>) -> Check<'_> {
-        Check { file: self.file, also_known: &[], piece, problems: self.problems }
-    }
-
     /// Reports unless exactly one of the `keys` is given.
     pub fn exactly_one(&mut self, keys: &[&str]) {
         let given: Vec<_> =
@@ -119,6 +125,67 @@ impl<'a> Check<'a> {
                 second,
                 Fault::new(format!("`{first}` and `{second}` are both set"), "keep only one"),
             ),
+        }
+    }
+
+    }
+
+/// Walking the file, for the loader.
+impl<'a> Check<'a> {
+    pub(super) fn within(&mut self, piece: Piece<'a>) -> Check<'_> {
+        Check { file: self.file, also_known: &[], piece, problems: self.problems }
+    }
+
+    /// This table less the `keys` that are read elsewhere.
+    pub(super) fn without(&mut self, keys: &'static [&'static str]) -> Check<'_> {
+        let mut piece = self.piece.clone();
+        if let DeValue::Table(table) = piece.get_mut() {
+            table.retain(|key, _| !keys.contains(&key.get_ref().as_ref()));
+        }
+        Check { also_known: keys, ..self.within(piece) }
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<String> {
+        self.piece.get_ref().get(key)?.get_ref().as_str().map(str::to_owned)
+    }
+
+    /// The table `[key]`, which reads as empty if it is absent.
+    fn child(&mut self, key: &str) -> Check<'_> {
+        let mut found = self.piece.get_ref().get(key).cloned();
+        if found.take_if(|piece| !piece.get_ref().is_table()).is_some() {
+            self.fault(key, Fault::new(format!("`{key}` must be one table"), format!("head it with the line [{key}]")));
+        }
+        self.within(found.unwrap_or(Spanned::new(0..0, DeValue::Table(Default::default()))))
+    }
+
+    pub(super) fn table<T: Section>(&mut self, key: &str) -> Option<T> {
+        let faults_before = self.problems.len();
+        let section = self.child(key).read();
+        if !self.has(key) {
+            for problem in &mut self.problems[faults_before..] {
+                problem.fault.fix = format!("add a table [{key}], and under it: {}", problem.fault.fix);
+            }
+        }
+        section
+    }
+
+    pub(super) fn optional_table<T: Section>(&mut self, key: &str) -> Option<T> {
+        self.has(key).then(|| self.table(key))?
+    }
+
+    pub(super) fn plain_table<T: DeserializeOwned + Default>(&mut self, key: &str) -> T {
+        self.child(key).deserialize().unwrap_or_default()
+    }
+
+    /// What `read` makes of each `[[key]]`.
+    pub(super) fn tables<T>(&mut self, key: &str, mut read: impl FnMut(&mut Check<'_>) -> Option<T>) -> Vec<T> {
+        match self.piece.get_ref().get(key).map(|piece| piece.get_ref().clone()) {
+            Some(DeValue::Array(items)) => items.into_iter().filter_map(|item| read(&mut self.within(item))).collect(),
+            Some(_) => {
+                self.fault(key, Fault::new(format!("`{key}` may repeat, so it takes double brackets"), format!("head it with the line [[{key}]]")));
+                Vec::new()
+            }
+            None => Vec::new(),
         }
     }
 
@@ -145,7 +212,7 @@ impl<'a> Check<'a> {
                 if !explained.iter().any(|known| known == key) {
                     let fault = Fault::new(
                         format!("`{key}` is missing"),
-                        format!("add a line `{key} = ...` here"),
+                        format!("add a line `{key} = ...`"),
                     );
                     self.problems.push(Problem { span, fault, is_fatal: true });
                 }

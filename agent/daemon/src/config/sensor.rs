@@ -7,10 +7,10 @@ use rooivalk_contracts::Name;
 use rooivalk_contracts::units::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::de::DeValue;
+
 
 use super::section::{Check, unknown};
-use crate::Fault;
+
 use crate::sensors::{KINDS, Source};
 
 /// One receiver, feed or recording. There may be none or many.
@@ -58,23 +58,17 @@ impl Sensor {
         let written = check.deserialize()?;
         let common = check.deserialize::<Common>();
         let kind = Self::kind(check)?;
-        let mut own_keys = check.piece.clone();
-        if let DeValue::Table(table) = own_keys.get_mut() {
-            table.retain(|key, _| !COMMON_KEYS.contains(&key.get_ref().as_ref()));
-        }
-        let mut own = check.within(own_keys);
-        own.also_known = &COMMON_KEYS;
-        let (source, Common { name, deaf_after, .. }) = ((kind.read)(&mut own)?, common?);
+        let (source, Common { name, deaf_after, .. }) = ((kind.read)(&mut check.without(&COMMON_KEYS))?, common?);
         let deaf_after = deaf_after.map_or(source.deaf_after(), |span| Some(span.0).filter(|limit| !limit.is_zero()));
         let deaf_after = deaf_after.filter(|_| source.recording().is_none());
         Some(Self { name: name.as_str().into(), kind: kind.name, deaf_after, source, written })
     }
 
     fn kind(check: &mut Check<'_>) -> Option<&'static crate::sensors::Kind> {
-        let word = check.piece.get_ref().get("kind")?.get_ref().as_str()?.to_owned();
+        let word = check.text("kind")?;
         let kind = KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(&word.replace('_', "-")));
         if kind.is_none() {
-            let fault: Fault = unknown("kind", &word, &KINDS.iter().map(|kind| kind.name).collect::<Vec<_>>());
+            let fault = unknown("kind", &word, &KINDS.iter().map(|kind| kind.name).collect::<Vec<_>>());
             check.fault("kind", fault);
         }
         kind
