@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use rooivalk_contracts::link::Record;
 use rooivalk_contracts::text::printable;
 use rooivalk_contracts::{
     BlobRef, Confidence, EdgeEscalationPacket, Escalation, EventLabel, IncidentState, Name, RiskLevel, Summary, Timestamp,
@@ -12,8 +13,9 @@ use uuid::Uuid;
 
 use super::{Accepted, Body, Refusal};
 use crate::node::Node;
+use crate::store::{Entry, Submission};
 
-const MAX_REFS: usize = 32;
+
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,15 +40,15 @@ struct Defaults {
 }
 
 pub(super) async fn post(State(node): State<Node>, body: Body) -> Result<Json<Accepted>, Refusal> {
-    let defaults = Defaults { site_id: node.name.site_id.clone(), now: crate::clock::wall(), analysis_below: node.analysis_below() };
+    let defaults = Defaults { site_id: node.name.site_id.clone(), now: crate::clock::wall(), analysis_below: node.rules.borrow().analysis_below() };
     let escalations = body.parse(move |bytes| read(bytes, &defaults)).await?;
     let accepted = escalations.len();
-    node.accept(escalations).await.map_err(|fault| Refusal::new(StatusCode::INSUFFICIENT_STORAGE, fault.what, fault.fix))?;
+    node.commit(Submission { escalations, posted: true, ..Submission::default() }).await.map_err(|fault| Refusal::new(StatusCode::INSUFFICIENT_STORAGE, fault.what, fault.fix))?;
     Ok(Json(Accepted { accepted }))
 }
 
 /// Reads every line or none. An object may also run over several lines, as one that was typed does.
-fn read(body: &[u8], defaults: &Defaults) -> Result<Vec<Escalation>, Refusal> {
+fn read(body: &[u8], defaults: &Defaults) -> Result<Vec<Entry>, Refusal> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let mut lines = serde_json::Deserializer::from_slice(body).into_iter::<Line>();
     let mut escalations = Vec::new();
@@ -54,14 +56,15 @@ fn read(body: &[u8], defaults: &Defaults) -> Result<Vec<Escalation>, Refusal> {
         let rest = body[lines.byte_offset()..].trim_ascii_start();
         let refuse = |why: &str| {
             let number = memchr::memchr_iter(b'\n', &body[..body.len() - rest.len()]).count() + 1;
-            Refusal::at_line(number, printable(why, 300))
+            let fix = "correct that line and send the whole request again; none of it was taken";
+Refusal::new(StatusCode::BAD_REQUEST, printable(why, 300), fix).at_line(number)
         };
         if rest.first().is_some_and(|first| *first != b'{') {
             return Err(refuse("this is not a JSON object; send one object a line, in UTF-8"));
         }
         let Some(line) = lines.next() else { return Ok(escalations) };
         let line = line.map_err(|error| refuse(error.to_string().rsplit_once(" at line ").map_or("this is not JSON", |(why, _)| why)))?;
-        escalations.push(line.complete(defaults).map_err(|why| refuse(&why))?);
+        escalations.push(line.complete(defaults).map_err(|why| refuse(&why))?.into());
     }
 }
 
@@ -71,8 +74,8 @@ impl Line {
             return Err(format!("site_id is `{other}`, but this node reports for `{}`", defaults.site_id));
         }
         let telemetry_refs = self.telemetry_refs.unwrap_or_default();
-        if telemetry_refs.len() > MAX_REFS {
-            return Err(format!("a packet has at most {MAX_REFS} telemetry_refs"));
+        if telemetry_refs.len() > Record::MAX_REFS {
+            return Err(format!("a packet has at most {} telemetry_refs", Record::MAX_REFS));
         }
         let event_id = self.event_id.unwrap_or_else(Uuid::now_v7);
         let packet = EdgeEscalationPacket {
@@ -95,14 +98,14 @@ mod tests {
 
     const GOOD: &str = r#"{"event_label":"rf_anomaly","summary":"A link","confidence":0.77}"#;
 
-    fn read(body: &str) -> Result<Vec<Escalation>, serde_json::Value> {
+    fn read(body: &str) -> Result<Vec<Entry>, serde_json::Value> {
         let defaults = Defaults { site_id: "depot".parse().unwrap(), now: Timestamp::EPOCH, analysis_below: Confidence::rounded(0.8) };
         super::read(body.as_bytes(), &defaults).map_err(|refusal| serde_json::to_value(refusal).unwrap())
     }
 
     #[test]
     fn three_fields_are_enough() {
-        let [escalation] = &read(GOOD).unwrap()[..] else { panic!("one line, one packet") };
+        let [Entry { escalation, .. }] = &read(GOOD).unwrap()[..] else { panic!("one line, one packet") };
         assert_eq!(escalation.risk, RiskLevel::Medium);
         assert_eq!(escalation.packet.site_id.as_str(), "depot");
         assert_eq!(escalation.packet.event_id.get_version_num(), 7);
@@ -124,7 +127,7 @@ mod tests {
             (GOOD[..30].to_owned(), "string"),
             (with(r#""site_id":"other""#), "reports for `depot`"),
             (with(r#""risk_level":"grave""#), "`critical`"),
-            (with(&format!(r#""telemetry_refs":{:?}"#, ["blob://a"; 33])), "at most 32"),
+            (with(&format!(r#""telemetry_refs":{:?}"#, ["blob://a"; Record::MAX_REFS + 1])), "telemetry_refs"),
             (r#"["rf_anomaly","A link",0.5]"#.to_owned(), "not a JSON object"),
         ] {
             let refusal = read(&format!("{GOOD}\n\n{bad}\n{GOOD}\n")).unwrap_err();

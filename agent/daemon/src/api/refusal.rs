@@ -24,10 +24,9 @@ impl Refusal {
         Self { status, error: error.to_string(), fix: fix.to_string(), line: None }
     }
 
-    /// A 400 for the body's `line`, counted from 1.
-    pub fn at_line(line: usize, error: impl Display) -> Self {
-        let fix = "correct that line and send the whole request again; none of it was taken";
-        Self { line: Some(line), ..Self::new(StatusCode::BAD_REQUEST, format_args!("line {line}: {error}"), fix) }
+    /// The same, naming the body's `line`, counted from 1.
+    pub fn at_line(self, line: usize) -> Self {
+        Self { line: Some(line), error: format!("line {line}: {}", self.error), ..self }
     }
 }
 

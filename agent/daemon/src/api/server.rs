@@ -27,7 +27,7 @@ pub async fn listen(address: SocketAddr) -> Result<TcpListener, Fault> {
 }
 
 /// Serves `routes` until this future is dropped, which closes every connection.
-pub async fn serve(listener: &TcpListener, routes: Router) {
+pub async fn serve(listener: TcpListener, routes: Router) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(MAX_HEADER_TIME).max_buf_size(MAX_HEADER_BYTES);
     let mut connections = JoinSet::new();
