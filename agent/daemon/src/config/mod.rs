@@ -95,6 +95,16 @@ impl Config {
         checked(path, &read_text(path)?, read).map(|(site, _)| site)
     }
 
+    /// Reads only the node's name, state directory and `[api]`, so that it can be asked while the rest is being mended.
+    pub fn load_local(path: &Path) -> Result<(NodeName, PathBuf, api::Settings), Findings> {
+        let read = |check: &mut Check<'_>| {
+            let (top, api) = (read_top(check), check.table("api"));
+            let Top { site_id, node_id, state_dir } = top?;
+            Some((NodeName { site_id, node_id }, state_dir, api?))
+        };
+        checked(path, &read_text(path)?, read).map(|(local, _)| local)
+    }
+
     /// Every table is read before any `?`, so that one fault does not hide the next.
     fn read(check: &mut Check<'_>) -> Option<Self> {
         let (top, rules, sensors) = (read_top(check), read_rules(check), read_sensors(check));
@@ -107,7 +117,7 @@ impl Config {
         let Top { site_id, node_id, state_dir } = top?;
         Some(Self {
             name: NodeName { site_id, node_id },
-            state_dir: check.folder().join(state_dir),
+            state_dir,
             uplink: uplink?,
             api: api?,
             store: store?,
@@ -158,7 +168,9 @@ fn checked<T>(path: &Path, text: &str, read: impl FnOnce(&mut Check<'_>) -> Opti
 }
 
 fn read_top(check: &mut Check<'_>) -> Option<Top> {
-    check.without(TABLES).deserialize()
+    let mut top: Top = check.without(TABLES).deserialize()?;
+check.resolve(&mut top.state_dir);
+Some(top)
 }
 
 fn read_sensors(check: &mut Check<'_>) -> Vec<Sensor> {
