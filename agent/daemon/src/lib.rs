@@ -1,14 +1,18 @@
 //! Receive-only drone monitor for a site's perimeter.
 
+pub mod api;
 pub mod cli;
 pub mod clock;
 pub mod config;
 pub mod downlink;
 pub mod enrich;
+pub mod node;
+pub mod pipeline;
 pub mod sensors;
 pub mod store;
 pub mod uplink;
 
 mod fault;
+mod logging;
 
 pub use fault::Fault;

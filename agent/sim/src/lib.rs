@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod flight;
 pub mod rf_score;
+pub mod manuals;
 pub mod rig;
 pub mod scenario;
 pub mod scene;

@@ -113,7 +113,11 @@ fn classify(timeline: Vec<Replay>, mut fusion: Fusion, emit: Emit, output: &mut 
     let is_pipe = timeline.iter().any(|replay| replay.stream.as_ref().is_some_and(|stream| stream.size().is_none()));
     let mut printed = Ok(());
     let faults = play_together(timeline, &mut |_, report| {
-        let (Report::Observation(observation), Ok(())) = (report, &printed) else { return };
+        let observation = match report {
+            Report::Observation(observation) if printed.is_ok() => observation,
+            Report::NodePosition(position) => return fusion.set_node_position(position),
+            _ => return,
+        };
         printed = if emit == Emit::Observations {
             output.json(&observation)
         } else {

@@ -26,7 +26,10 @@ async fn serve(path: &Path) -> Result<(), Exit> {
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     let mut hangup = listen(SignalKind::hangup())?;
 
-    let mut daemon = Daemon::start(load(path).map_err(Exit::CannotRun)?).await?;
+    // Caught, so that a file-size limit is a failed write like any other and not the end of the agent.
+let _too_large = listen(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+
+let mut daemon = Daemon::start(load(path).map_err(Exit::CannotRun)?).await?;
     notify(&[NotifyState::Ready, NotifyState::Status(&daemon.node().status().line())]);
     let watchdog = tokio::spawn(feed_watchdog(daemon.node().clone()));
     let ended = loop {

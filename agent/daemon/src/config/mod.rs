@@ -21,7 +21,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Fault, api, downlink, enrich, store, uplink};
+use crate::{Fault, api, downlink,  store, uplink};
 
 /// Where the config is unless `--config` says otherwise.
 pub const DEFAULT_PATH: &str = "/etc/rooivalk/agent.toml";
@@ -62,10 +62,6 @@ pub struct Config {
     pub store: store::Settings,
     /// `[policy]`.
     pub policy: downlink::PolicySettings,
-    /// `[tools]`.
-    pub tools: enrich::ToolSettings,
-    /// `[model]`.
-    pub model: Option<enrich::ModelSettings>,
     /// Each `[[sensor]]`.
     pub sensors: Vec<Sensor>,
     /// `[site]`, `[[zone]]`, `[[own_aircraft]]`, `[[mute]]`, `[privacy]` and `[gate]`.
@@ -112,8 +108,6 @@ impl Config {
         let api = check.table("api");
         let store = check.table("store");
         let policy = check.table("policy");
-        let tools = check.table("tools");
-        let model = check.optional_table("model");
         let Top { site_id, node_id, state_dir } = top?;
         Some(Self {
             name: NodeName { site_id, node_id },
@@ -122,8 +116,7 @@ impl Config {
             api: api?,
             store: store?,
             policy: policy?,
-            tools: tools?,
-            model,
+            
             sensors,
             rules: rules?,
             warnings: Findings::default(),

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Top, sensor};
 use crate::sensors::KINDS;
-use crate::{api, downlink, enrich, store, uplink};
+use crate::{api, downlink,  store, uplink};
 
 const INTRODUCTION: &str = "# Config reference
 
@@ -41,8 +41,6 @@ const TABLES: &[(&str, Describe)] = &[
     ("[privacy]", fusion::Privacy::json_schema),
     ("[gate]", fusion::GateSettings::json_schema),
     ("[policy]", downlink::PolicySettings::json_schema),
-    ("[tools]", enrich::ToolSettings::json_schema),
-    ("[model]", enrich::ModelSettings::json_schema),
     ("[[sensor]]", sensor::Common::json_schema),
 ];
 

@@ -57,8 +57,8 @@ impl Daemon {
         let (tasks, configured_rules) = (Tasks(report_death), watch::Sender::new(config.rules.clone()));
         // First, so that open incidents are restored under the stored policy.
         let cloud = cloud_link::start(&tasks, &node, &config, configured_rules.subscribe()).await;
-        let (fusing, tools, model) = (node.clone(), config.tools.clone(), config.model.clone());
-        let pipeline = tasks.thread("pipeline", move |_| inbox.run(&fusing, &tools, model.as_ref()))?;
+        let fusing = node.clone();
+        let pipeline = tasks.thread("pipeline", move |_| inbox.run(&fusing))?;
         let mut sensors = SensorSet::default();
         sensors.update(&tasks, &node, &config.sensors).await?;
         let api = serve(&tasks, &node, listener, &config.api);
@@ -83,7 +83,7 @@ impl Daemon {
         }
         self.node.store.set_max_size(&config.store);
         self.configured_rules.send_replace(config.rules.clone());
-        self.node.pipeline.set_enrichment(config.tools.clone(), config.model.clone());
+        
         if (&config.uplink, &config.policy) != (&self.config.uplink, &self.config.policy) {
             self.cloud.stop(PATIENCE).await;
             self.cloud = cloud_link::start(&self.tasks, &self.node, &config, self.configured_rules.subscribe()).await;

@@ -7,7 +7,7 @@ mod replay;
 use std::sync::Arc;
 
 use crossbeam_channel::{Sender, bounded, unbounded};
-pub(crate) use live::Inbox;
+use live::Inbox;
 pub(crate) use recorder::store_replay;
 pub use replay::{Replay, play_together, timelines};
 use rooivalk_detect::Observation;
@@ -15,7 +15,7 @@ use rooivalk_detect::fusion::Rules;
 use tokio::sync::oneshot;
 
 use crate::Fault;
-use crate::enrich::{ModelSettings, ToolSettings};
+
 use crate::sensors::Report;
 
 /// Reports that may wait for fusion before their sensors have to.
@@ -33,10 +33,8 @@ enum Order {
     Attention(String, Option<Fault>),
     ForgetSensor(Arc<str>),
     Rules(Box<Rules>),
-    Enrichment(Box<(ToolSettings, Option<ModelSettings>)>),
-    ShowTracks,
-    /// A tool or the model has answered.
-    Wake,
+    /// A tool has answered, or someone wants to see the tracks.
+Wake,
     Stop,
 }
 
@@ -56,7 +54,7 @@ impl Pipeline {
 
     /// Asks for an `Event::Tracks` now, for someone who has just subscribed.
     pub fn show_tracks(&self) {
-        self.order(Order::ShowTracks);
+        self.order(Order::Wake);
     }
 
     /// From a sensor's thread. It waits while fusion is behind.
@@ -76,10 +74,6 @@ impl Pipeline {
 
     pub(crate) fn set_rules(&self, rules: Rules) {
         self.order(Order::Rules(rules.into()));
-    }
-
-    pub(crate) fn set_enrichment(&self, tools: ToolSettings, model: Option<ModelSettings>) {
-        self.order(Order::Enrichment((tools, model).into()));
     }
 
     pub(crate) async fn probe(&self) {

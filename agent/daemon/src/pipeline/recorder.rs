@@ -1,0 +1,93 @@
+//! Puts what fusion decides into the store, and shows its tracks to whoever watches.
+
+use std::time::Duration;
+
+use rooivalk_contracts::{Telemetry, Timestamp};
+use rooivalk_detect::fusion::{Fusion, Now, Outcome};
+
+use super::{Replay, memory_key, play_together};
+use crate::node::{Event, Node};
+use crate::sensors::Report;
+use crate::store::{Entry, Evidence, Submission, Why};
+
+/// What is to be committed together.
+#[derive(Default)]
+pub(super) struct Recorder {
+    pub(super) submission: Submission,
+    tracks_shown_at: Option<Duration>,
+}
+
+impl Recorder {
+    const TRACKS_EVERY: Duration = Duration::from_secs(1);
+
+    pub(super) fn add(&mut self, outcome: Outcome) {
+        let Outcome { event_id, decision, reason, escalation, evidence, .. } = outcome;
+        let Some(escalation) = escalation else {
+            return tracing::info!(path = %decision.recommended_path, "{reason}");
+        };
+        let packet = &escalation.packet;
+        tracing::info!(%event_id, label = %packet.event_label, risk = %escalation.risk, "{}", packet.summary);
+        let evidence = evidence.iter().map(|blob| Evidence::new(&blob.bytes, blob.media_type, blob.may_leave)).collect();
+        self.submission.telemetry.push(Telemetry::Routing { trace_id: event_id, decision: decision.clone() });
+        self.submission.escalations.push(Entry { escalation, evidence, why: Some(Why { decision, reason }) });
+    }
+
+    pub(super) fn remember(&mut self, sensor: &str, memory: Vec<u8>) {
+        self.submission.notes.push((memory_key(sensor), memory));
+    }
+
+    /// Returns once it is on the disk.
+    pub(super) fn commit(&mut self, node: &Node) {
+        let Submission { escalations, telemetry, notes, .. } = &self.submission;
+        if escalations.len() + telemetry.len() + notes.len() > 0
+            && let Err(fault) = node.commit_blocking(std::mem::take(&mut self.submission))
+        {
+            tracing::error!(fix = %fault.fix, "{}", fault.what);
+        }
+    }
+
+    /// Shows the tracks if anyone watches. When that would be too soon, returns the time to try again.
+    pub(super) fn show_tracks(&mut self, node: &Node, fusion: &Fusion, now: Now) -> Option<Duration> {
+        if !node.has_audience() {
+            return None;
+        }
+        let too_soon = self.tracks_shown_at.filter(|shown| now.mono.abs_diff(*shown) < Self::TRACKS_EVERY);
+        if too_soon.is_none() {
+            self.tracks_shown_at = Some(now.mono);
+            node.announce([Event::Tracks(fusion.tracks().into())]);
+        }
+        too_soon.map(|shown| shown + Self::TRACKS_EVERY)
+    }
+}
+
+/// Plays the daemon's recordings of one timeline into the store.
+pub(crate) fn store_replay(node: &Node, timeline: Vec<Replay>) {
+    /// A recording with no clock counts from 0, and is taken to begin now.
+    const UNDATED_BEFORE: Duration = Duration::from_secs(100_000_000);
+    let began = crate::clock::wall();
+    let mut fusion = Fusion::new(node.name.site_id.clone(), node.rules.borrow().clone());
+    let mut recorder = Recorder::default();
+    let faults = play_together(timeline, &mut |monitor, report| {
+        match report {
+            Report::Observation(mut observation) => {
+                let offset = observation.time.since(Timestamp::EPOCH);
+                if offset < UNDATED_BEFORE {
+                    observation.time = began + offset;
+                }
+                let now = Now::recorded(observation.time);
+                fusion.observe(now, &observation);
+                recorder.show_tracks(node, &fusion, now);
+            }
+            Report::Memory(memory) => recorder.remember(monitor.name(), memory),
+            Report::NodePosition(position) => fusion.set_node_position(position),
+            Report::Attention { .. } => {} // It is in the sensor's status, and no one can mend a recording.
+        }
+        std::iter::from_fn(|| fusion.poll()).for_each(|outcome| recorder.add(outcome));
+        recorder.commit(node);
+    });
+    fusion.finish();
+    std::iter::from_fn(|| fusion.poll()).for_each(|outcome| recorder.add(outcome));
+    recorder.commit(node);
+    node.pipeline.show_tracks();
+    faults.iter().for_each(|fault| tracing::error!(fix = %fault.fix, "{}", fault.what));
+}
