@@ -22,7 +22,9 @@ fn is_name(text: &str) -> bool {
 }
 
 /// A node's full name, shown as `site_id/node_id`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct NodeName {
     /// The site that the node watches.
     pub site_id: Name,

@@ -13,25 +13,43 @@ use tracing_subscriber::util::SubscriberInitExt;
 /// Logs for the daemon, which runs for years, so a fault that repeats is logged ever more rarely.
 pub fn for_daemon() {
     let journal = is_stderr_the_journal().then(tracing_journald::layer).and_then(Result::ok);
-    let text = journal.is_none().then(|| tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false));
+    let text = journal.is_none().then(|| {
+        tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_target(false)
+            .log_internal_errors(false)
+    });
     let journal = journal.map(|layer| layer.with_field_prefix(None));
-    let _ = tracing_subscriber::registry().with(journal).with(text).with(Repeats::default()).with(levels("info")).try_init();
+    let _ = tracing_subscriber::registry()
+        .with(journal)
+        .with(text)
+        .with(Repeats::default())
+        .with(levels("info"))
+        .try_init();
 }
 
 /// Warnings for a command that a person watches.
 pub fn for_command() {
-    let text = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time().log_internal_errors(false);
+    let text = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .without_time()
+        .log_internal_errors(false);
     let _ = tracing_subscriber::registry().with(text).with(levels("warn")).try_init();
 }
 
 fn levels(default: &str) -> Targets {
-    let asked = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
+    let asked = std::env::var("RUST_LOG")
+        .ok()
+        .filter(|text| !text.is_empty())
+        .and_then(|text| text.parse().ok());
     asked.or_else(|| default.parse().ok()).unwrap_or_default()
 }
 
 /// The variable is inherited by every child of a service, so it counts only if it names our own stream.
 fn is_stderr_the_journal() -> bool {
-    let stream = rustix::fs::fstat(std::io::stderr()).map(|file| format!("{}:{}", file.st_dev, file.st_ino));
+    let stream =
+        rustix::fs::fstat(std::io::stderr()).map(|file| format!("{}:{}", file.st_dev, file.st_ino));
     stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
 }
 
@@ -42,8 +60,11 @@ struct Repeats(Mutex<HashMap<Identifier, Run>>);
 impl<S: Subscriber> Layer<S> for Repeats {
     fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
         *event.metadata().level() > Level::WARN || {
-            let (mut runs, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-            runs.entry(event.metadata().callsite()).or_insert(Run { count: 0, last: now }).admits(now)
+            let (mut runs, now) =
+                (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+            runs.entry(event.metadata().callsite())
+                .or_insert(Run { count: 0, last: now })
+                .admits(now)
         }
     }
 }
@@ -73,7 +94,8 @@ mod tests {
     fn a_day_of_repeats_costs_a_few_lines_and_a_later_fault_is_logged_again() {
         let start = Instant::now();
         let mut run = Run { count: 0, last: start };
-        let logged = (0..86_400).filter(|second| run.admits(start + Duration::from_secs(*second))).count();
+        let logged =
+            (0..86_400).filter(|second| run.admits(start + Duration::from_secs(*second))).count();
         assert_eq!(logged, 32 + 11);
         assert!(run.admits(start + Duration::from_secs(86_400 + 3601)));
     }

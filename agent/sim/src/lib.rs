@@ -2,8 +2,8 @@
 
 pub mod bench;
 pub mod flight;
-pub mod rf_score;
 pub mod manuals;
+pub mod rf_score;
 pub mod rig;
 pub mod scenario;
 pub mod scene;

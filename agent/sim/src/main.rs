@@ -1,5 +1,7 @@
 //! The simulator's command line.
 
+use std::io::Write;
+
 use clap::Parser;
 use rooivalk_sim::bench;
 
@@ -8,6 +10,9 @@ use rooivalk_sim::bench;
 #[command(version)]
 enum Command {
     Bench(bench::Args),
+    /// Prints docs/config.md.
+    ConfigReference,
+    Manuals(rooivalk_sim::manuals::Args),
     Scene(rooivalk_sim::scene::Args),
     Score(rooivalk_sim::rf_score::Args),
     Sound(rooivalk_sim::sound::Args),
@@ -16,6 +21,10 @@ enum Command {
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Bench(args) => bench::run(args),
+        Command::ConfigReference => {
+            Ok(std::io::stdout().write_all(rooivalk_agent::config::reference().as_bytes())?)
+        }
+        Command::Manuals(args) => rooivalk_sim::manuals::run(args),
         Command::Score(args) => rooivalk_sim::rf_score::run(args),
         Command::Sound(args) => rooivalk_sim::sound::run(args),
         Command::Scene(args) => rooivalk_sim::scene::run(args),

@@ -28,13 +28,18 @@ pub struct Body {
 
 impl Body {
     /// Runs `read` on the content: off the runtime's thread if it is large, so that the uplink keeps moving.
-    pub async fn parse<T: Send + 'static>(&self, read: impl FnOnce(&[u8]) -> Result<T, Refusal> + Send + 'static) -> Result<T, Refusal> {
+    pub async fn parse<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&[u8]) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
         if self.bytes.len() <= SMALL_BYTES {
             return read(&self.bytes);
         }
         let bytes = self.bytes.clone();
         let parsed = tokio::task::spawn_blocking(move || read(&bytes)).await;
-        parsed.map_err(|error| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error, "send it again"))?
+        parsed.map_err(|error| {
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error, "send it again")
+        })?
     }
 }
 
@@ -52,8 +57,16 @@ async fn receive(request: Request) -> Result<Body, Refusal> {
     let mut pieces = request.into_body().into_data_stream();
     let (mut bytes, mut turn) = (Vec::new(), None);
     let mut fits = declared <= MAX_BYTES as u64;
-    while fits && let Some(piece) = timeout(MAX_PAUSE, pieces.next()).await.map_err(|_| too_slow())? {
-        let piece = piece.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, format_args!("the body was cut: {error}"), "send it again"))?;
+    while fits
+        && let Some(piece) = timeout(MAX_PAUSE, pieces.next()).await.map_err(|_| too_slow())?
+    {
+        let piece = piece.map_err(|error| {
+            Refusal::new(
+                StatusCode::BAD_REQUEST,
+                format_args!("the body was cut: {error}"),
+                "send it again",
+            )
+        })?;
         if turn.is_none() && bytes.len() + piece.len() > SMALL_BYTES {
             turn = LARGE_BODIES.acquire().await.ok();
             bytes.reserve_exact((declared as usize).saturating_sub(bytes.len()));
@@ -68,9 +81,17 @@ async fn receive(request: Request) -> Result<Body, Refusal> {
         // Closing on unread bytes resets the connection, and a client that is still sending would never see why.
         tokio::spawn(timeout(MAX_PAUSE, pieces.for_each(|_| async {})));
     }
-    Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 8 MiB", "send the lines in several requests"))
+    Err(Refusal::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        "the body is over 8 MiB",
+        "send the lines in several requests",
+    ))
 }
 
 fn too_slow() -> Refusal {
-    Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body took over 30 s, or paused for 10 s", "send smaller requests, without pauses")
+    Refusal::new(
+        StatusCode::REQUEST_TIMEOUT,
+        "the body took over 30 s, or paused for 10 s",
+        "send smaller requests, without pauses",
+    )
 }

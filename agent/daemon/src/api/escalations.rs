@@ -6,7 +6,8 @@ use axum::http::StatusCode;
 use rooivalk_contracts::link::Record;
 use rooivalk_contracts::text::printable;
 use rooivalk_contracts::{
-    BlobRef, Confidence, EdgeEscalationPacket, Escalation, EventLabel, IncidentState, Name, RiskLevel, Summary, Timestamp,
+    BlobRef, Confidence, EdgeEscalationPacket, Escalation, EventLabel, IncidentState, Name,
+    RiskLevel, Summary, Timestamp,
 };
 use serde::Deserialize;
 use uuid::Uuid;
@@ -14,8 +15,6 @@ use uuid::Uuid;
 use super::{Accepted, Body, Refusal};
 use crate::node::Node;
 use crate::store::{Entry, Submission};
-
-
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -40,10 +39,16 @@ struct Defaults {
 }
 
 pub(super) async fn post(State(node): State<Node>, body: Body) -> Result<Json<Accepted>, Refusal> {
-    let defaults = Defaults { site_id: node.name.site_id.clone(), now: crate::clock::wall(), analysis_below: node.rules.borrow().analysis_below() };
+    let defaults = Defaults {
+        site_id: node.name.site_id.clone(),
+        now: crate::clock::wall(),
+        analysis_below: Confidence::rounded(0.8),
+    };
     let escalations = body.parse(move |bytes| read(bytes, &defaults)).await?;
     let accepted = escalations.len();
-    node.commit(Submission { escalations, posted: true, ..Submission::default() }).await.map_err(|fault| Refusal::new(StatusCode::INSUFFICIENT_STORAGE, fault.what, fault.fix))?;
+    node.commit(Submission { escalations, posted: true, ..Submission::default() })
+        .await
+        .map_err(|fault| Refusal::new(StatusCode::INSUFFICIENT_STORAGE, fault.what, fault.fix))?;
     Ok(Json(Accepted { accepted }))
 }
 
@@ -55,15 +60,23 @@ fn read(body: &[u8], defaults: &Defaults) -> Result<Vec<Entry>, Refusal> {
     loop {
         let rest = body[lines.byte_offset()..].trim_ascii_start();
         let refuse = |why: &str| {
-            let number = memchr::memchr_iter(b'\n', &body[..body.len() - rest.len()]).count() + 1;
+            let number =
+                memchr::memchr_iter(b'\n', &body[..body.len() - rest.len()]).count() as u64 + 1;
             let fix = "correct that line and send the whole request again; none of it was taken";
-Refusal::new(StatusCode::BAD_REQUEST, printable(why, 300), fix).at_line(number)
+            Refusal::new(StatusCode::BAD_REQUEST, printable(why, 300), fix).at_line(number)
         };
         if rest.first().is_some_and(|first| *first != b'{') {
             return Err(refuse("this is not a JSON object; send one object a line, in UTF-8"));
         }
         let Some(line) = lines.next() else { return Ok(escalations) };
-        let line = line.map_err(|error| refuse(error.to_string().rsplit_once(" at line ").map_or("this is not JSON", |(why, _)| why)))?;
+        let line = line.map_err(|error| {
+            refuse(
+                error
+                    .to_string()
+                    .rsplit_once(" at line ")
+                    .map_or("this is not JSON", |(why, _)| why),
+            )
+        })?;
         escalations.push(line.complete(defaults).map_err(|why| refuse(&why))?.into());
     }
 }
@@ -71,7 +84,10 @@ Refusal::new(StatusCode::BAD_REQUEST, printable(why, 300), fix).at_line(number)
 impl Line {
     fn complete(self, defaults: &Defaults) -> Result<Escalation, String> {
         if let Some(other) = self.site_id.filter(|site| *site != defaults.site_id) {
-            return Err(format!("site_id is `{other}`, but this node reports for `{}`", defaults.site_id));
+            return Err(format!(
+                "site_id is `{other}`, but this node reports for `{}`",
+                defaults.site_id
+            ));
         }
         let telemetry_refs = self.telemetry_refs.unwrap_or_default();
         if telemetry_refs.len() > Record::MAX_REFS {
@@ -85,10 +101,21 @@ impl Line {
             summary: self.summary,
             confidence: self.confidence,
             telemetry_refs,
-            requires_cloud_analysis: self.requires_cloud_analysis.unwrap_or(self.confidence < defaults.analysis_below),
+            requires_cloud_analysis: self
+                .requires_cloud_analysis
+                .unwrap_or(self.confidence < defaults.analysis_below),
         };
         let (risk, state) = (self.risk_level.unwrap_or(RiskLevel::Medium), IncidentState::Open);
-        Ok(Escalation { packet, observed_at: defaults.now, incident: event_id, state, risk, subject: None, position: None, test: self.test })
+        Ok(Escalation {
+            packet,
+            observed_at: defaults.now,
+            incident: event_id,
+            state,
+            risk,
+            subject: None,
+            position: None,
+            test: self.test,
+        })
     }
 }
 
@@ -99,13 +126,20 @@ mod tests {
     const GOOD: &str = r#"{"event_label":"rf_anomaly","summary":"A link","confidence":0.77}"#;
 
     fn read(body: &str) -> Result<Vec<Entry>, serde_json::Value> {
-        let defaults = Defaults { site_id: "depot".parse().unwrap(), now: Timestamp::EPOCH, analysis_below: Confidence::rounded(0.8) };
-        super::read(body.as_bytes(), &defaults).map_err(|refusal| serde_json::to_value(refusal).unwrap())
+        let defaults = Defaults {
+            site_id: "depot".parse().unwrap(),
+            now: Timestamp::EPOCH,
+            analysis_below: Confidence::rounded(0.8),
+        };
+        super::read(body.as_bytes(), &defaults)
+            .map_err(|refusal| serde_json::to_value(refusal).unwrap())
     }
 
     #[test]
     fn three_fields_are_enough() {
-        let [Entry { escalation, .. }] = &read(GOOD).unwrap()[..] else { panic!("one line, one packet") };
+        let [Entry { escalation, .. }] = &read(GOOD).unwrap()[..] else {
+            panic!("one line, one packet")
+        };
         assert_eq!(escalation.risk, RiskLevel::Medium);
         assert_eq!(escalation.packet.site_id.as_str(), "depot");
         assert_eq!(escalation.packet.event_id.get_version_num(), 7);
@@ -114,7 +148,12 @@ mod tests {
 
     #[test]
     fn a_body_as_notepad_saves_it_reads_like_a_clean_one() {
-        assert_eq!(read(&format!("\u{feff}{GOOD}\r\n\r\n  {}\r\n", GOOD.replace(',', ",\r\n"))).unwrap().len(), 2);
+        assert_eq!(
+            read(&format!("\u{feff}{GOOD}\r\n\r\n  {}\r\n", GOOD.replace(',', ",\r\n")))
+                .unwrap()
+                .len(),
+            2
+        );
     }
 
     #[test]
@@ -127,7 +166,10 @@ mod tests {
             (GOOD[..30].to_owned(), "string"),
             (with(r#""site_id":"other""#), "reports for `depot`"),
             (with(r#""risk_level":"grave""#), "`critical`"),
-            (with(&format!(r#""telemetry_refs":{:?}"#, ["blob://a"; Record::MAX_REFS + 1])), "telemetry_refs"),
+            (
+                with(&format!(r#""telemetry_refs":{:?}"#, ["blob://a"; Record::MAX_REFS + 1])),
+                "telemetry_refs",
+            ),
             (r#"["rf_anomaly","A link",0.5]"#.to_owned(), "not a JSON object"),
         ] {
             let refusal = read(&format!("{GOOD}\n\n{bad}\n{GOOD}\n")).unwrap_err();

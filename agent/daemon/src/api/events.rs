@@ -14,18 +14,37 @@ use crate::node::Node;
 
 type Reader = fn(&[u8], Timestamp, &Arc<str>) -> Result<Vec<Observation>, LineError>;
 
-pub(super) async fn post_events(State(node): State<Node>, body: Body) -> Result<Json<Accepted>, Refusal> {
+pub(super) async fn post_events(
+    State(node): State<Node>,
+    body: Body,
+) -> Result<Json<Accepted>, Refusal> {
     fuse(&node, body, "api", feeds::read_events).await
 }
 
-pub(super) async fn post_camera(State(node): State<Node>, body: Body) -> Result<Json<Accepted>, Refusal> {
+pub(super) async fn post_camera(
+    State(node): State<Node>,
+    body: Body,
+) -> Result<Json<Accepted>, Refusal> {
     fuse(&node, body, "camera", feeds::read_camera).await
 }
 
-async fn fuse(node: &Node, body: Body, sensor: &'static str, read: Reader) -> Result<Json<Accepted>, Refusal> {
-    let observations = body.parse(move |bytes| read(bytes, crate::clock::wall(), &sensor.into()).map_err(refusal)).await?;
+async fn fuse(
+    node: &Node,
+    body: Body,
+    sensor: &'static str,
+    read: Reader,
+) -> Result<Json<Accepted>, Refusal> {
+    let observations = body
+        .parse(move |bytes| read(bytes, crate::clock::wall(), &sensor.into()).map_err(refusal))
+        .await?;
     let accepted = observations.len();
-    let stopping = || Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the agent is stopping", "send it again when it has restarted");
+    let stopping = || {
+        Refusal::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the agent is stopping",
+            "send it again when it has restarted",
+        )
+    };
     node.pipeline.observe(observations).await.ok_or_else(stopping)?;
     Ok(Json(Accepted { accepted }))
 }

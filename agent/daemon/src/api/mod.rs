@@ -49,7 +49,9 @@ pub fn routes(node: Node, settings: Settings) -> Router {
         .route("/v1/camera", post(events::post_camera))
         .route("/v1/status", get(|State(node): State<Node>| async move { Json(node.status()) }))
         .route("/metrics", get(metrics::get))
-        .fallback(|| async { Refusal::new(StatusCode::NOT_FOUND, "there is no such path", "docs/api.md lists them") })
+        .fallback(|| async {
+            Refusal::new(StatusCode::NOT_FOUND, "there is no such path", "docs/api.md lists them")
+        })
         .layer(from_fn_with_state(door, keep_door))
         .with_state(node)
 }
@@ -57,7 +59,9 @@ pub fn routes(node: Node, settings: Settings) -> Router {
 async fn keep_door(State(door): State<Arc<Door>>, request: Request, next: Next) -> Response {
     let mut response = match guard::admit(&request, &door.settings, &door.host_name) {
         Ok(guard::Admitted::Plainly) => next.run(request).await,
-        Ok(guard::Admitted::WithCookie(cookie)) => ([(SET_COOKIE, cookie)], next.run(request).await).into_response(),
+        Ok(guard::Admitted::WithCookie(cookie)) => {
+            ([(SET_COOKIE, cookie)], next.run(request).await).into_response()
+        }
         Err(refusal) => refusal.into_response(),
     };
     if response.status().is_client_error() || response.status().is_server_error() {

@@ -15,7 +15,7 @@ pub struct Refusal {
     error: String,
     fix: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    line: Option<usize>,
+    line: Option<u64>,
 }
 
 impl Refusal {
@@ -25,7 +25,7 @@ impl Refusal {
     }
 
     /// The same, naming the body's `line`, counted from 1.
-    pub fn at_line(self, line: usize) -> Self {
+    pub fn at_line(self, line: u64) -> Self {
         Self { line: Some(line), error: format!("line {line}: {}", self.error), ..self }
     }
 }

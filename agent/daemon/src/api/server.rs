@@ -23,13 +23,17 @@ const MAX_STALL_MS: u32 = 30_000;
 /// Takes the port.
 pub async fn listen(address: SocketAddr) -> Result<TcpListener, Fault> {
     let listener = TcpListener::bind(address).await;
-    listener.map_err(|error| Fault::io(format_args!("listen on {address} (`listen` under [api])"), &error))
+    listener.map_err(|error| {
+        Fault::io(format_args!("listen on {address} (`listen` under [api])"), &error)
+    })
 }
 
 /// Serves `routes` until this future is dropped, which closes every connection.
 pub async fn serve(listener: TcpListener, routes: Router) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(MAX_HEADER_TIME).max_buf_size(MAX_HEADER_BYTES);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(MAX_HEADER_TIME)
+        .max_buf_size(MAX_HEADER_BYTES);
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {

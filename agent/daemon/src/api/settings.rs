@@ -27,7 +27,12 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, 7080).into(), token: None, camera_token: None, hosts: Vec::new() }
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7080).into(),
+            token: None,
+            camera_token: None,
+            hosts: Vec::new(),
+        }
     }
 }
 
@@ -72,7 +77,10 @@ impl TryFrom<String> for Token {
         if is_plain && (16..=256).contains(&text.len()) {
             Ok(Self(text))
         } else {
-            Err(InvalidValue::new("this", "a token of 16 to 256 letters, digits, `-`, `_`, `.` and `~`"))
+            Err(InvalidValue::new(
+                "this",
+                "a token of 16 to 256 letters, digits, `-`, `_`, `.` and `~`",
+            ))
         }
     }
 }

@@ -62,7 +62,8 @@ pub fn run(args: Args, config: Option<&Path>) -> Result<(), Exit> {
         super::complain(&fault);
         has_failed = true;
     };
-    let replays = args.files.iter().filter_map(|file| open(file, &args).map_err(&mut report).ok()).collect();
+    let replays =
+        args.files.iter().filter_map(|file| open(file, &args).map_err(&mut report).ok()).collect();
     let mut output = Output::default();
     for timeline in timelines(replays) {
         let fusion = Fusion::new(site.clone(), rules.clone());
@@ -79,25 +80,42 @@ fn site_rules(config: Option<&Path>) -> Result<(Name, Rules), Exit> {
         Err(findings) if config.is_some() => Err(findings.into()),
         Err(_) => {
             if default.exists() {
-                tracing::warn!("no zones apply, as {} cannot be used; `rooivalk-agent check` says why", default.display());
+                tracing::warn!(
+                    "no zones apply, as {} cannot be used; `rooivalk-agent check` says why",
+                    default.display()
+                );
             }
-            Ok(("local".parse().map_err(|error| Fault::new(error, "report this"))?, Rules::default()))
+            Ok((
+                "local".parse().map_err(|error| Fault::new(error, "report this"))?,
+                Rules::default(),
+            ))
         }
     }
 }
 
 fn open(file: &Path, args: &Args) -> Result<Replay, Fault> {
     let prefixed = file.to_str().filter(|_| !file.exists()).and_then(|name| name.split_once(':'));
-    let (format, path) = match prefixed.filter(|(_, path)| *path == "-" || Path::new(path).exists()) {
+    let (format, path) = match prefixed.filter(|(_, path)| *path == "-" || Path::new(path).exists())
+    {
         Some((format, path)) => (Some(format), Path::new(path)),
         None => (args.format.as_deref(), file),
     };
-    let name = path.file_name().filter(|name| *name != "-").map_or("stdin".into(), |name| name.to_string_lossy());
+    let name = path
+        .file_name()
+        .filter(|name| *name != "-")
+        .map_or("stdin".into(), |name| name.to_string_lossy());
     let monitor = Monitor::new(printable(&name, 255).into(), None, None)?;
     let origin = Origin::File(path.to_owned());
     let mut stream = Stream::open(&origin, monitor.clone())?;
     let (head, format) = (stream.peek(64)?, format.map(str::to_lowercase));
-    let recording = Recording { path: path.to_owned(), head, center: args.center, rate: args.rate, format, plot: args.plot.clone() };
+    let recording = Recording {
+        path: path.to_owned(),
+        head,
+        center: args.center,
+        rate: args.rate,
+        format,
+        plot: args.plot.clone(),
+    };
     let source = KINDS.iter().find_map(|kind| (kind.replay)(&recording)).ok_or_else(|| {
         let state = if recording.head.is_empty() { "is empty" } else { "is no kind of recording that classify knows" };
         let fix = "give pcap, pcapng, SigMF, WAV, a sweep log or JSON lines; for raw IQ add --format, --center and --rate";
@@ -108,9 +126,16 @@ fn open(file: &Path, args: &Args) -> Result<Replay, Fault> {
 }
 
 /// Prints what one timeline gives, and returns the faults of its recordings.
-fn classify(timeline: Vec<Replay>, mut fusion: Fusion, emit: Emit, output: &mut Output) -> Result<Vec<Fault>, Exit> {
+fn classify(
+    timeline: Vec<Replay>,
+    mut fusion: Fusion,
+    emit: Emit,
+    output: &mut Output,
+) -> Result<Vec<Fault>, Exit> {
     let monitors: Vec<_> = timeline.iter().map(|replay| replay.monitor.clone()).collect();
-    let is_pipe = timeline.iter().any(|replay| replay.stream.as_ref().is_some_and(|stream| stream.size().is_none()));
+    let is_pipe = timeline
+        .iter()
+        .any(|replay| replay.stream.as_ref().is_some_and(|stream| stream.size().is_none()));
     let mut printed = Ok(());
     let faults = play_together(timeline, &mut |_, report| {
         let observation = match report {

@@ -19,9 +19,9 @@ pub enum Exit {
     /// A wrong call: status 2.
     Usage(Fault),
     /// A config with faults: status 1.
- Config(Findings),
- /// A config that `run` cannot use: status 78.
- CannotRun(Findings),
+    Config(Findings),
+    /// A config that `run` cannot use: status 78.
+    CannotRun(Findings),
 }
 
 impl From<Fault> for Exit {
@@ -31,7 +31,9 @@ impl From<Fault> for Exit {
 }
 
 impl From<Findings> for Exit {
- fn from(findings: Findings) -> Self { Self::Config(findings) }
+    fn from(findings: Findings) -> Self {
+        Self::Config(findings)
+    }
 }
 
 impl Exit {

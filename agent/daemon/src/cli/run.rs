@@ -13,7 +13,8 @@ use crate::node::{Daemon, Node};
 
 /// Runs until SIGTERM or SIGINT.
 pub fn run(path: &Path) -> Result<(), Exit> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build();
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build();
     let runtime = runtime.map_err(|error| Fault::io("start the runtime", &error))?;
     let ended = runtime.block_on(serve(path));
     // A name lookup cannot be cancelled, and must not hold up the exit.
@@ -23,13 +24,14 @@ pub fn run(path: &Path) -> Result<(), Exit> {
 
 async fn serve(path: &Path) -> Result<(), Exit> {
     let listen = |kind| signal(kind).map_err(|error| Fault::io("listen for signals", &error));
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) =
+        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     let mut hangup = listen(SignalKind::hangup())?;
 
     // Caught, so that a file-size limit is a failed write like any other and not the end of the agent.
-let _too_large = listen(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+    let _too_large = listen(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
-let mut daemon = Daemon::start(load(path).map_err(Exit::CannotRun)?).await?;
+    let mut daemon = Daemon::start(load(path).map_err(Exit::CannotRun)?).await?;
     notify(&[NotifyState::Ready, NotifyState::Status(&daemon.node().status().line())]);
     let watchdog = tokio::spawn(feed_watchdog(daemon.node().clone()));
     let ended = loop {
@@ -51,7 +53,11 @@ let mut daemon = Daemon::start(load(path).map_err(Exit::CannotRun)?).await?;
 
 fn load(path: &Path) -> Result<Config, Findings> {
     let config = Config::load(path)?;
-    config.warnings.0.iter().for_each(|warning| tracing::warn!(fix = %warning.fix, "{}", warning.what));
+    config
+        .warnings
+        .0
+        .iter()
+        .for_each(|warning| tracing::warn!(fix = %warning.fix, "{}", warning.what));
     Ok(config)
 }
 

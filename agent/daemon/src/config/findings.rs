@@ -17,17 +17,27 @@ impl Findings {
 
     pub(super) fn new(path: &Path, text: &str, mut problems: Vec<Problem>) -> Self {
         problems.truncate(Self::MOST_SHOWN);
-problems.sort_by_cached_key(|problem| line_at(text, problem.span.start));
-        
+        problems.sort_by_cached_key(|problem| line_at(text, problem.span.start));
+
         // A line that is not TOML is half read, and what is made of the half would only mislead.
-        problems.dedup_by_key(|problem| (problem.span.end > 0).then(|| line_at(text, problem.span.start)).ok_or(problem.fault.what.clone()));
+        problems.dedup_by_key(|problem| {
+            (problem.span.end > 0)
+                .then(|| line_at(text, problem.span.start))
+                .ok_or(problem.fault.what.clone())
+        });
         let place = |Problem { span, fault, .. }: Problem| {
             if span.end == 0 {
- return fault.at(path.display());
-}
-let index = line_at(text, span.start);
-let line = without_secrets(text.lines().nth(index).unwrap_or_default());
-            let what = format!("{}:{}: {}\n{:>5} | {line}", path.display(), index + 1, fault.what, index + 1);
+                return fault.at(path.display());
+            }
+            let index = line_at(text, span.start);
+            let line = without_secrets(text.lines().nth(index).unwrap_or_default());
+            let what = format!(
+                "{}:{}: {}\n{:>5} | {line}",
+                path.display(),
+                index + 1,
+                fault.what,
+                index + 1
+            );
             Fault { what, ..fault }
         };
         Self(problems.into_iter().map(place).collect())
@@ -35,14 +45,16 @@ let line = without_secrets(text.lines().nth(index).unwrap_or_default());
 }
 
 fn line_at(text: &str, offset: usize) -> usize {
- text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
 /// A line of a config with the value cut off if it could be a secret, whatever the key's spelling.
 pub fn without_secrets(line: &str) -> String {
     let lower = line.to_lowercase();
     let has_login = lower.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']));
-    let names_secret = ["tok", "pass", "pwd", "secret", "api_key", "apikey"].iter().any(|word| lower.contains(word));
+    let names_secret = ["tok", "pass", "pwd", "secret", "api_key", "apikey"]
+        .iter()
+        .any(|word| lower.contains(word));
     let line = printable(line.replace('\t', " ").trim_end(), 160);
     match line.split_once(['=', ':', '"', '\'']) {
         Some((key, _)) if has_login || names_secret => format!("{} = (hidden)", key.trim_end()),

@@ -21,14 +21,27 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Fault, api, downlink,  store, uplink};
+use crate::{Fault, api, downlink, store, uplink};
 
 /// Where the config is unless `--config` says otherwise.
 pub const DEFAULT_PATH: &str = "/etc/rooivalk/agent.toml";
 const MAX_BYTES: usize = 1 << 20;
 const MAX_SENSORS: usize = 64;
-const TABLES: &[&str] =
-    &["uplink", "api", "store", "policy", "tools", "model", "sensor", "site", "zone", "own_aircraft", "mute", "privacy", "gate"];
+const TABLES: &[&str] = &[
+    "uplink",
+    "api",
+    "store",
+    "policy",
+    "tools",
+    "model",
+    "sensor",
+    "site",
+    "zone",
+    "own_aircraft",
+    "mute",
+    "privacy",
+    "gate",
+];
 
 /// The keys before the first table.
 #[derive(Deserialize, JsonSchema)]
@@ -116,7 +129,7 @@ impl Config {
             api: api?,
             store: store?,
             policy: policy?,
-            
+
             sensors,
             rules: rules?,
             warnings: Findings::default(),
@@ -128,15 +141,30 @@ fn read_text(path: &Path) -> Result<String, Fault> {
     let bytes = read_at_most(path, MAX_BYTES + 1).map_err(|error| {
         let fault = Fault::io(format_args!("read the config {}", path.display()), &error);
         match error.kind() {
-            io::ErrorKind::NotFound => Fault { fix: "write one with `rooivalk-agent init`, or name yours with --config".into(), ..fault },
-            io::ErrorKind::PermissionDenied => Fault { fix: "run this with sudo; for the service, give the file to the group rooivalk".into(), ..fault },
+            io::ErrorKind::NotFound => Fault {
+                fix: "write one with `rooivalk-agent init`, or name yours with --config".into(),
+                ..fault
+            },
+            io::ErrorKind::PermissionDenied => Fault {
+                fix: "run this with sudo; for the service, give the file to the group rooivalk"
+                    .into(),
+                ..fault
+            },
             _ => fault,
         }
     })?;
     if bytes.len() > MAX_BYTES {
-        return Err(Fault::new(format!("{} is over 1 MiB", path.display()), "name the config file; keep polygons in a GeoJSON file"));
+        return Err(Fault::new(
+            format!("{} is over 1 MiB", path.display()),
+            "name the config file; keep polygons in a GeoJSON file",
+        ));
     }
-    String::from_utf8(bytes).map_err(|_| Fault::new(format!("{} is not UTF-8 text", path.display()), "save it again with the encoding UTF-8"))
+    String::from_utf8(bytes).map_err(|_| {
+        Fault::new(
+            format!("{} is not UTF-8 text", path.display()),
+            "save it again with the encoding UTF-8",
+        )
+    })
 }
 
 fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
@@ -146,12 +174,17 @@ fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 /// What `read` makes of `text` with the faults that are not fatal, or else all the faults.
-fn checked<T>(path: &Path, text: &str, read: impl FnOnce(&mut Check<'_>) -> Option<T>) -> Result<(T, Findings), Findings> {
+fn checked<T>(
+    path: &Path,
+    text: &str,
+    read: impl FnOnce(&mut Check<'_>) -> Option<T>,
+) -> Result<(T, Findings), Findings> {
     let file = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let (root, errors) = DeTable::parse_recoverable(text);
     let mut problems: Vec<_> = errors.iter().map(Problem::of_syntax).collect();
     let piece = Spanned::new(0..0, DeValue::Table(root.into_inner()));
-    let value = read(&mut Check { file: &file, also_known: TABLES, piece, problems: &mut problems });
+    let value =
+        read(&mut Check { file: &file, also_known: TABLES, piece, problems: &mut problems });
     let is_usable = !problems.iter().any(|problem| problem.is_fatal);
     let findings = Findings::new(path, text, problems);
     match value.filter(|_| is_usable) {
@@ -162,8 +195,8 @@ fn checked<T>(path: &Path, text: &str, read: impl FnOnce(&mut Check<'_>) -> Opti
 
 fn read_top(check: &mut Check<'_>) -> Option<Top> {
     let mut top: Top = check.without(TABLES).deserialize()?;
-check.resolve(&mut top.state_dir);
-Some(top)
+    check.resolve(&mut top.state_dir);
+    Some(top)
 }
 
 fn read_sensors(check: &mut Check<'_>) -> Vec<Sensor> {
@@ -171,11 +204,23 @@ fn read_sensors(check: &mut Check<'_>) -> Vec<Sensor> {
     check.tables("sensor", |check| {
         let name = check.text("name");
         if let Some(name) = name.as_ref().filter(|_| names.contains(&name)) {
-            check.fault("name", Fault::new(format!("an earlier sensor is named `{name}` too"), "give each sensor its own name"));
+            check.fault(
+                "name",
+                Fault::new(
+                    format!("an earlier sensor is named `{name}` too"),
+                    "give each sensor its own name",
+                ),
+            );
         }
         names.push(name);
         if names.len() == MAX_SENSORS + 1 {
-            check.fault("", Fault::new(format!("a node has at most {MAX_SENSORS} sensors"), "move the rest to another node"));
+            check.fault(
+                "",
+                Fault::new(
+                    format!("a node has at most {MAX_SENSORS} sensors"),
+                    "move the rest to another node",
+                ),
+            );
         }
         Sensor::read(check)
     })
@@ -195,13 +240,16 @@ fn read_rules(check: &mut Check<'_>) -> Option<Rules> {
         return None; // What is left of them could seem wrong in ways that it is not.
     }
     let folder = check.folder().to_owned();
-    let errors = match Rules::new(&settings, |path| read_at_most(&folder.join(path), fusion::MAX_GEOJSON_BYTES + 1)) {
+    let errors = match Rules::new(&settings, |path| {
+        read_at_most(&folder.join(path), fusion::MAX_GEOJSON_BYTES + 1)
+    }) {
         Ok(rules) => return Some(rules),
         Err(errors) => errors,
     };
     for error in errors {
         let table = check.piece.get_ref().get(error.section).unwrap_or(&check.piece);
-        let table = error.index.and_then(|index| table.get_ref().get(index)).unwrap_or(table).clone();
+        let table =
+            error.index.and_then(|index| table.get_ref().get(index)).unwrap_or(table).clone();
         check.within(table).fault(error.key, Fault::new(error.problem, error.fix));
     }
     None

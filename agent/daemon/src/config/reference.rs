@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Top, sensor};
 use crate::sensors::KINDS;
-use crate::{api, downlink,  store, uplink};
+use crate::{api, downlink, store, uplink};
 
 const INTRODUCTION: &str = "# Config reference
 
@@ -48,19 +48,25 @@ const TABLES: &[(&str, Describe)] = &[
 pub fn reference() -> String {
     let top = ("The top of the file".to_owned(), Top::json_schema as Describe);
     let tables = TABLES.iter().map(|(header, describe)| (format!("`{header}`"), *describe));
-    let kinds = KINDS.iter().map(|kind| (format!("`[[sensor]]` with `kind = \"{}\"`", kind.name), kind.schema));
+    let kinds = KINDS
+        .iter()
+        .map(|kind| (format!("`[[sensor]]` with `kind = \"{}\"`", kind.name), kind.schema));
     let mut page = INTRODUCTION.to_owned();
     for (heading, describe) in std::iter::once(top).chain(tables).chain(kinds) {
         let mut generator = SchemaSettings::default().into_generator();
         let schema = describe(&mut generator).to_value();
-        let _ = writeln!(page, "\n## {heading}\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|");
+        let _ = writeln!(
+            page,
+            "\n## {heading}\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|"
+        );
         rows(&mut page, "", &schema, &generator);
     }
     page
 }
 
 fn rows(page: &mut String, prefix: &str, table: &Value, generator: &SchemaGenerator) {
-    let required = |key: &str| table["required"].as_array().is_some_and(|keys| keys.contains(&key.into()));
+    let required =
+        |key: &str| table["required"].as_array().is_some_and(|keys| keys.contains(&key.into()));
     let mut keys: Vec<_> = table["properties"].as_object().into_iter().flatten().collect();
     keys.sort_by_key(|(key, _)| (!required(key), *key));
     for (key, schema) in keys {
@@ -74,8 +80,16 @@ fn rows(page: &mut String, prefix: &str, table: &Value, generator: &SchemaGenera
             Value::Null => String::new(),
             value => format!("`{value}`"),
         };
-        let meaning = schema["description"].as_str().unwrap_or_default().replace('\n', " ").replace('|', "\\|");
-        let _ = writeln!(page, "| `{prefix}{key}` | {} | {default} | {meaning} |", value_name(schema, generator));
+        let meaning = schema["description"]
+            .as_str()
+            .unwrap_or_default()
+            .replace('\n', " ")
+            .replace('|', "\\|");
+        let _ = writeln!(
+            page,
+            "| `{prefix}{key}` | {} | {default} | {meaning} |",
+            value_name(schema, generator)
+        );
     }
 }
 
@@ -88,11 +102,17 @@ fn resolve<'a>(schema: &'a Value, generator: &'a SchemaGenerator) -> (&'a str, &
 
 fn value_name(schema: &Value, generator: &SchemaGenerator) -> String {
     let (name, schema) = resolve(schema, generator);
-    let variants = schema["oneOf"].as_array().into_iter().flatten().map(|variant| &variant["const"]);
-    let words: Vec<_> = variants.chain(schema["enum"].as_array().into_iter().flatten()).filter_map(Value::as_str).collect();
+    let variants =
+        schema["oneOf"].as_array().into_iter().flatten().map(|variant| &variant["const"]);
+    let words: Vec<_> = variants
+        .chain(schema["enum"].as_array().into_iter().flatten())
+        .filter_map(Value::as_str)
+        .collect();
     let plain = match (name, schema["type"].as_str().or(schema["type"][0].as_str())) {
         _ if !words.is_empty() => return format!("`{}`", words.join("`, `")),
-        (_, Some("array")) => return format!("list of {}", value_name(&schema["items"], generator)),
+        (_, Some("array")) => {
+            return format!("list of {}", value_name(&schema["items"], generator));
+        }
         ("Size", _) => "size",
         ("Span", _) => "time",
         ("Hertz", _) => "frequency",

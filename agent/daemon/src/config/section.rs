@@ -33,11 +33,19 @@ pub struct Problem {
 impl Problem {
     pub(super) fn of_syntax(error: &toml::de::Error) -> Self {
         let fix = match error.message() {
-            message if message.contains("duplicate") => "keep one; tables that repeat, such as [[sensor]], have double brackets",
+            message if message.contains("duplicate") => {
+                "keep one; tables that repeat, such as [[sensor]], have double brackets"
+            }
             message if message.contains("escape") => "write a path with / or in 'single quotes'",
-            _ => "write `key = value`, with text and anything that has a unit in straight \"quotes\"",
+            _ => {
+                "write `key = value`, with text and anything that has a unit in straight \"quotes\""
+            }
         };
-        Self { span: error.span().unwrap_or_default(), fault: Fault::new(error.message(), fix), is_fatal: true }
+        Self {
+            span: error.span().unwrap_or_default(),
+            fault: Fault::new(error.message(), fix),
+            is_fatal: true,
+        }
     }
 }
 
@@ -51,7 +59,7 @@ pub struct Check<'a> {
 }
 
 impl Check<'_> {
-/// Reports a fault on the line of `key`, or on the table's header if the key is absent.
+    /// Reports a fault on the line of `key`, or on the table's header if the key is absent.
     pub fn fault(&mut self, key: &str, fault: Fault) {
         self.problems.push(Problem { span: self.span_of(key), fault, is_fatal: true });
     }
@@ -91,7 +99,10 @@ impl Check<'_> {
     }
 
     fn private(&mut self, key: &str, path: &Path) {
-        if path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o004 != 0) {
+        if path
+            .metadata()
+            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o004 != 0)
+        {
             let path = path.display();
             let fix = format!("run `chmod 640 {path}` and `chgrp rooivalk {path}`");
             let fault = Fault::new(format!("every user can read the secret in {path}"), fix);
@@ -110,8 +121,7 @@ impl Check<'_> {
 
     /// Reports unless exactly one of the `keys` is given.
     pub fn exactly_one(&mut self, keys: &[&str]) {
-        let given: Vec<_> =
-            keys.iter().filter(|key| self.has(key)).collect();
+        let given: Vec<_> = keys.iter().filter(|key| self.has(key)).collect();
         match given[..] {
             [_] => {}
             [] => self.fault(
@@ -127,8 +137,7 @@ impl Check<'_> {
             ),
         }
     }
-
-    }
+}
 
 /// Walking the file, for the loader.
 impl<'a> Check<'a> {
@@ -140,7 +149,7 @@ impl<'a> Check<'a> {
     pub(super) fn without(&mut self, keys: &'static [&'static str]) -> Check<'_> {
         let mut piece = self.piece.clone();
         if let DeValue::Table(table) = piece.get_mut() {
-            table.retain(|key, _| !keys.contains(&key.get_ref().as_ref()));
+            keys.iter().for_each(|key| drop(table.remove(*key)));
         }
         Check { also_known: keys, ..self.within(piece) }
     }
@@ -153,7 +162,13 @@ impl<'a> Check<'a> {
     fn child(&mut self, key: &str) -> Check<'_> {
         let mut found = self.piece.get_ref().get(key).cloned();
         if found.take_if(|piece| !piece.get_ref().is_table()).is_some() {
-            self.fault(key, Fault::new(format!("`{key}` must be one table"), format!("head it with the line [{key}]")));
+            self.fault(
+                key,
+                Fault::new(
+                    format!("`{key}` must be one table"),
+                    format!("head it with the line [{key}]"),
+                ),
+            );
         }
         self.within(found.unwrap_or(Spanned::new(0..0, DeValue::Table(Default::default()))))
     }
@@ -163,7 +178,8 @@ impl<'a> Check<'a> {
         let section = self.child(key).read();
         if !self.has(key) {
             for problem in &mut self.problems[faults_before..] {
-                problem.fault.fix = format!("add a table [{key}], and under it: {}", problem.fault.fix);
+                problem.fault.fix =
+                    format!("add a table [{key}], and under it: {}", problem.fault.fix);
             }
         }
         section
@@ -178,11 +194,23 @@ impl<'a> Check<'a> {
     }
 
     /// What `read` makes of each `[[key]]`.
-    pub(super) fn tables<T>(&mut self, key: &str, mut read: impl FnMut(&mut Check<'_>) -> Option<T>) -> Vec<T> {
+    pub(super) fn tables<T>(
+        &mut self,
+        key: &str,
+        mut read: impl FnMut(&mut Check<'_>) -> Option<T>,
+    ) -> Vec<T> {
         match self.piece.get_ref().get(key).map(|piece| piece.get_ref().clone()) {
-            Some(DeValue::Array(items)) => items.into_iter().filter_map(|item| read(&mut self.within(item))).collect(),
+            Some(DeValue::Array(items)) => {
+                items.into_iter().filter_map(|item| read(&mut self.within(item))).collect()
+            }
             Some(_) => {
-                self.fault(key, Fault::new(format!("`{key}` may repeat, so it takes double brackets"), format!("head it with the line [[{key}]]")));
+                self.fault(
+                    key,
+                    Fault::new(
+                        format!("`{key}` may repeat, so it takes double brackets"),
+                        format!("head it with the line [[{key}]]"),
+                    ),
+                );
                 Vec::new()
             }
             None => Vec::new(),
@@ -196,7 +224,7 @@ impl<'a> Check<'a> {
         Some(section)
     }
 
-    /// Drops each key that serde refuses and tries again. 
+    /// Drops each key that serde refuses and tries again.
     pub(super) fn deserialize<T: DeserializeOwned>(&mut self) -> Option<T> {
         let mut piece = self.piece.clone();
         let mut explained: Vec<String> = Vec::new();

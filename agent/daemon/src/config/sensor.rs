@@ -8,7 +8,6 @@ use rooivalk_contracts::units::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-
 use super::section::{Check, unknown};
 
 use crate::sensors::{KINDS, Source};
@@ -19,6 +18,10 @@ pub(super) struct Common {
     /// What status and packets call it.
     name: Name,
     /// `remote-id`, `iq`, `sweep`, `audio` or `lines`.
+    #[expect(
+        dead_code,
+        reason = "read apart, so that a wrong name does not hide the faults of the kind's keys"
+    )]
     kind: String,
     /// The silence after which it is reported as deaf and restarted; `"0s"` for never. Each kind has its own default.
     deaf_after: Option<Span>,
@@ -58,17 +61,21 @@ impl Sensor {
         let written = check.deserialize()?;
         let common = check.deserialize::<Common>();
         let kind = Self::kind(check)?;
-        let (source, Common { name, deaf_after, .. }) = ((kind.read)(&mut check.without(&COMMON_KEYS))?, common?);
-        let deaf_after = deaf_after.map_or(source.deaf_after(), |span| Some(span.0).filter(|limit| !limit.is_zero()));
+        let (source, Common { name, deaf_after, .. }) =
+            ((kind.read)(&mut check.without(&COMMON_KEYS))?, common?);
+        let deaf_after = deaf_after
+            .map_or(source.deaf_after(), |span| Some(span.0).filter(|limit| !limit.is_zero()));
         let deaf_after = deaf_after.filter(|_| source.recording().is_none());
         Some(Self { name: name.as_str().into(), kind: kind.name, deaf_after, source, written })
     }
 
     fn kind(check: &mut Check<'_>) -> Option<&'static crate::sensors::Kind> {
         let word = check.text("kind")?;
-        let kind = KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(&word.replace('_', "-")));
+        let kind =
+            KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(&word.replace('_', "-")));
         if kind.is_none() {
-            let fault = unknown("kind", &word, &KINDS.iter().map(|kind| kind.name).collect::<Vec<_>>());
+            let fault =
+                unknown("kind", &word, &KINDS.iter().map(|kind| kind.name).collect::<Vec<_>>());
             check.fault("kind", fault);
         }
         kind

@@ -30,12 +30,34 @@ impl View {
 }
 
 /// Starts both. `configured` holds the config's own rules, to which each policy is applied.
-pub(super) async fn start(tasks: &Tasks, node: &Node, config: &Config, configured: watch::Receiver<Rules>) -> Task {
-    let (uplink, up) = Uplink::new(config.uplink.clone(), node.name.clone(), node.store.clone(), node.health.subscribe());
-    let (downlink, down) = Downlink::new(config.policy.clone(), node.name.clone(), node.store.clone(), up.outbound.clone()).await;
-    let view = View { uplink: up.status, downlink: down.status, policy: down.policy, requests: up.outbound };
+pub(super) async fn start(
+    tasks: &Tasks,
+    node: &Node,
+    config: &Config,
+    configured: watch::Receiver<Rules>,
+) -> Task {
+    let (uplink, up) = Uplink::new(
+        config.uplink.clone(),
+        node.name.clone(),
+        node.store.clone(),
+        node.health.subscribe(),
+    );
+    let (downlink, down) = Downlink::new(
+        config.policy.clone(),
+        node.name.clone(),
+        node.store.clone(),
+        up.outbound.clone(),
+    )
+    .await;
+    let view = View {
+        uplink: up.status,
+        downlink: down.status,
+        policy: down.policy,
+        requests: up.outbound,
+    };
     node.cloud.send_replace(Some(view.clone()));
-    let mut relay = Relay { node: node.clone(), view, configured, advisories: down.advisories.subscribe() };
+    let mut relay =
+        Relay { node: node.clone(), view, configured, advisories: down.advisories.subscribe() };
     relay.apply_rules();
     tasks.spawn_graceful("uplink", |stop| async move {
         tokio::select! {
@@ -75,11 +97,18 @@ impl Relay {
     }
 
     fn apply_rules(&mut self) {
-        let (configured, policy) = (self.configured.borrow_and_update().clone(), self.view.policy.borrow_and_update().clone());
-        let rules = policy.as_ref().map_or_else(|| configured.clone(), |policy| configured.with_policy(policy));
+        let (configured, policy) = (
+            self.configured.borrow_and_update().clone(),
+            self.view.policy.borrow_and_update().clone(),
+        );
+        let rules = policy
+            .as_ref()
+            .map_or_else(|| configured.clone(), |policy| configured.with_policy(policy));
         self.node.rules.send_replace(rules.clone());
         self.node.pipeline.set_rules(rules);
         let revision = policy.map(|policy| policy.revision);
-        self.node.health.send_if_modified(|health| std::mem::replace(&mut health.policy_revision, revision) != revision);
+        self.node.health.send_if_modified(|health| {
+            std::mem::replace(&mut health.policy_revision, revision) != revision
+        });
     }
 }

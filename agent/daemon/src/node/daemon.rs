@@ -25,7 +25,7 @@ pub struct Daemon {
     configured_rules: watch::Sender<Rules>,
     tasks: Tasks,
     deaths: mpsc::UnboundedReceiver<&'static str>,
-    
+
     api: Task,
     cloud: Task,
     pipeline: Task,
@@ -54,7 +54,8 @@ impl Daemon {
             started: Instant::now(),
         }));
         let (report_death, deaths) = mpsc::unbounded_channel();
-        let (tasks, configured_rules) = (Tasks(report_death), watch::Sender::new(config.rules.clone()));
+        let (tasks, configured_rules) =
+            (Tasks(report_death), watch::Sender::new(config.rules.clone()));
         // First, so that open incidents are restored under the stored policy.
         let cloud = cloud_link::start(&tasks, &node, &config, configured_rules.subscribe()).await;
         let fusing = node.clone();
@@ -64,7 +65,18 @@ impl Daemon {
         let api = serve(&tasks, &node, listener, &config.api);
         let _store_watch = tasks.spawn("store watch", watch_store(node.clone()));
         tracing::info!(node = %node.name, api = %config.api.listen, version = env!("CARGO_PKG_VERSION"), "started");
-        Ok(Self { node, config, configured_rules, tasks, deaths, api, cloud, pipeline, sensors, _store_watch })
+        Ok(Self {
+            node,
+            config,
+            configured_rules,
+            tasks,
+            deaths,
+            api,
+            cloud,
+            pipeline,
+            sensors,
+            _store_watch,
+        })
     }
 
     /// The handle to it.
@@ -76,17 +88,26 @@ impl Daemon {
     pub async fn reload(&mut self, config: Config) -> Result<(), Fault> {
         let old = &self.config;
         if (&config.name, &config.state_dir) != (&old.name, &old.state_dir) {
-            return Err(Fault::new("`site_id`, `node_id` and `state_dir` cannot change while the agent runs", "restart it"));
+            return Err(Fault::new(
+                "`site_id`, `node_id` and `state_dir` cannot change while the agent runs",
+                "restart it",
+            ));
         }
         if config.api != old.api {
             self.move_api(&config.api).await?;
         }
         self.node.store.set_max_size(&config.store);
         self.configured_rules.send_replace(config.rules.clone());
-        
+
         if (&config.uplink, &config.policy) != (&self.config.uplink, &self.config.policy) {
             self.cloud.stop(PATIENCE).await;
-            self.cloud = cloud_link::start(&self.tasks, &self.node, &config, self.configured_rules.subscribe()).await;
+            self.cloud = cloud_link::start(
+                &self.tasks,
+                &self.node,
+                &config,
+                self.configured_rules.subscribe(),
+            )
+            .await;
         }
         self.config = config;
         self.sensors.update(&self.tasks, &self.node, &self.config.sensors).await
@@ -109,7 +130,10 @@ impl Daemon {
     /// Returns if a part dies. The agent should then stop, and be started again.
     pub async fn failure(&mut self) -> Fault {
         let part = self.deaths.recv().await.unwrap_or("agent");
-        Fault::new(format!("the {part} task ended unexpectedly"), "report this, with the log; nothing that was stored is lost")
+        Fault::new(
+            format!("the {part} task ended unexpectedly"),
+            "report this, with the log; nothing that was stored is lost",
+        )
     }
 
     /// Stops within two seconds, with open incidents saved.
@@ -131,8 +155,12 @@ fn serve(tasks: &Tasks, node: &Node, listener: TcpListener, settings: &api::Sett
 /// Tells the cloud of a store that was damaged, and of one that is full for as long as it is.
 async fn watch_store(node: Node) {
     if let Some(rescue) = node.store.rescued() {
-        let what = format!("The store was damaged ({}): {} packets rescued and {} lost", rescue.cause, rescue.rescued, rescue.lost);
-        node.pipeline.attention("store damage".into(), Some(Fault::new(what, "replace the SD card")));
+        let what = format!(
+            "The store was damaged ({}): {} packets rescued and {} lost",
+            rescue.cause, rescue.rescued, rescue.lost
+        );
+        node.pipeline
+            .attention("store damage".into(), Some(Fault::new(what, "replace the SD card")));
     }
     node.pipeline.attention("store damage".into(), None);
     let (mut status, mut was_at_fault) = (node.store.watch(), None);

@@ -7,8 +7,8 @@ mod status;
 mod task;
 
 use std::path::PathBuf;
-use std::sync::atomic::AtomicU64;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 pub use daemon::Daemon;
@@ -19,10 +19,10 @@ use rooivalk_detect::fusion::{Rules, Track};
 pub use status::Status;
 use tokio::sync::{broadcast, watch};
 
+use crate::Fault;
 use crate::pipeline::Pipeline;
 use crate::sensors::{Monitor, SpectrumRow};
 use crate::store::{Store, Submission};
-use crate::Fault;
 
 /// Something that has just happened, for the console and the local outputs. One who falls behind misses
 /// events; the store has the whole record.

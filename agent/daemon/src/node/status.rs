@@ -59,7 +59,12 @@ impl Node {
             position: self.health.borrow().position,
             link: cloud.as_ref().map(|view| view.uplink.borrow().clone()).unwrap_or_default(),
             queue: self.store.status(),
-            sensors: self.sensors.borrow().iter().map(|(kind, monitor)| monitor.status(kind)).collect(),
+            sensors: self
+                .sensors
+                .borrow()
+                .iter()
+                .map(|(kind, monitor)| monitor.status(kind))
+                .collect(),
             downlink: cloud.as_ref().map(|view| view.downlink.borrow().clone()).unwrap_or_default(),
             api: ApiStatus { refused: self.refused_requests.load(Relaxed) },
         }
@@ -69,8 +74,12 @@ impl Node {
 impl Status {
     /// One line, for `systemctl status`.
     pub fn line(&self) -> String {
-        let down = self.sensors.iter().filter(|sensor| matches!(sensor.state, SensorState::Deaf | SensorState::Failed));
-        let down: String = down.map(|sensor| format!(", sensor {} {}", sensor.name, sensor.state)).collect();
+        let down = self
+            .sensors
+            .iter()
+            .filter(|sensor| matches!(sensor.state, SensorState::Deaf | SensorState::Failed));
+        let down: String =
+            down.map(|sensor| format!(", sensor {} {}", sensor.name, sensor.state)).collect();
         format!("link {}, {} packets queued{down}", self.link.state, self.queue.queue.pending)
     }
 }

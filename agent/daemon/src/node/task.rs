@@ -35,16 +35,20 @@ impl Drop for Life {
 
 impl Tasks {
     pub(super) fn died(&self, name: &'static str) {
- let _ = self.0.send(name);
-}
+        let _ = self.0.send(name);
+    }
 
-fn begin(&self, name: &'static str) -> (Task, Life) {
+    fn begin(&self, name: &'static str) -> (Task, Life) {
         let (stop, (_ended, ended)) = (CancellationToken::new(), oneshot::channel());
         (Task { stop: stop.clone(), ended }, Life { name, stop, deaths: self.clone(), _ended })
     }
 
     /// A task that watches its token and winds itself up.
-    pub(super) fn spawn_graceful<F>(&self, name: &'static str, work: impl FnOnce(CancellationToken) -> F) -> Task
+    pub(super) fn spawn_graceful<F>(
+        &self,
+        name: &'static str,
+        work: impl FnOnce(CancellationToken) -> F,
+    ) -> Task
     where
         F: Future<Output = ()> + Send + 'static,
     {
@@ -58,12 +62,22 @@ fn begin(&self, name: &'static str) -> (Task, Life) {
     }
 
     /// A task that is simply dropped when it is stopped.
-    pub(super) fn spawn(&self, name: &'static str, work: impl Future<Output = ()> + Send + 'static) -> Task {
-        self.spawn_graceful(name, |stop| async move { stop.run_until_cancelled(work).await.unwrap_or_default() })
+    pub(super) fn spawn(
+        &self,
+        name: &'static str,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> Task {
+        self.spawn_graceful(name, |stop| async move {
+            stop.run_until_cancelled(work).await.unwrap_or_default()
+        })
     }
 
     /// A thread. The caller has its own way of telling it to stop, and one that cancels its token may end by itself.
-    pub(super) fn thread(&self, name: &'static str, work: impl FnOnce(&CancellationToken) + Send + 'static) -> Result<Task, Fault> {
+    pub(super) fn thread(
+        &self,
+        name: &'static str,
+        work: impl FnOnce(&CancellationToken) + Send + 'static,
+    ) -> Result<Task, Fault> {
         let (task, life) = self.begin(name);
         let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
             work(&life.stop);

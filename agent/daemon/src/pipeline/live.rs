@@ -36,12 +36,17 @@ impl Inbox {
                 recv(self.reports) -> next => next.into_iter().for_each(|(sensor, report)| live.take(&sensor, report)),
                 recv(timer) -> _ => {}
             }
-            self.reports.try_iter().take(BACKLOG).for_each(|(sensor, report)| live.take(&sensor, report));
+            self.reports
+                .try_iter()
+                .take(BACKLOG)
+                .for_each(|(sensor, report)| live.take(&sensor, report));
             let mut reply = None;
             match order {
                 Some(Order::Stop) => return live.stop(),
                 Some(Order::Observe(observations, done)) => {
-                    observations.iter().for_each(|observation| live.fusion.observe(live.now(), observation));
+                    observations
+                        .iter()
+                        .for_each(|observation| live.fusion.observe(live.now(), observation));
                     reply = Some(done);
                 }
                 Some(Order::Attention(condition, fault)) => live.attention(condition, fault),
@@ -66,7 +71,13 @@ struct Live<'a> {
 impl<'a> Live<'a> {
     fn restore(node: &'a Node) -> Self {
         let fusion = Fusion::new(node.name.site_id.clone(), node.rules.borrow().clone());
-        let mut live = Self { node, started: Instant::now(), fusion, recorder: Recorder::default(), raised: BTreeSet::new() };
+        let mut live = Self {
+            node,
+            started: Instant::now(),
+            fusion,
+            recorder: Recorder::default(),
+            raised: BTreeSet::new(),
+        };
         if let Some(snapshot) = node.store.note_blocking(INCIDENTS)
             && let Err(error) = live.fusion.restore(live.now(), &snapshot)
         {
@@ -92,15 +103,27 @@ impl<'a> Live<'a> {
     }
 
     fn attention(&mut self, condition: String, fault: Option<Fault>) {
-        let attention = fault.map(|Fault { what, fix }| Attention { summary: format!("{what}; {fix}."), risk: RiskLevel::High });
+        let attention = fault.map(|Fault { what, fix }| Attention {
+            summary: format!("{what}; {fix}."),
+            risk: RiskLevel::High,
+        });
         let is_raised = attention.is_some();
         self.fusion.attention(self.now(), &condition, attention);
-        if is_raised { self.raised.insert(condition) } else { self.raised.remove(&condition) };
+        if is_raised {
+            self.raised.insert(condition)
+        } else {
+            self.raised.remove(&condition)
+        };
     }
 
     fn forget(&mut self, sensor: &str) {
         let prefix = condition_of(sensor, "");
-        let conditions: Vec<_> = self.raised.iter().filter(|condition| condition.starts_with(&prefix)).cloned().collect();
+        let conditions: Vec<_> = self
+            .raised
+            .iter()
+            .filter(|condition| condition.starts_with(&prefix))
+            .cloned()
+            .collect();
         conditions.into_iter().for_each(|condition| self.attention(condition, None));
     }
 
@@ -115,9 +138,16 @@ impl<'a> Live<'a> {
         self.recorder.commit(self.node);
         // A GNSS fix wanders, so the position rides on the next heartbeat unless it is the first.
         let position = self.fusion.site_position();
-        self.node.health.send_if_modified(|health| std::mem::replace(&mut health.position, position).is_some() != position.is_some());
+        self.node.health.send_if_modified(|health| {
+            std::mem::replace(&mut health.position, position).is_some() != position.is_some()
+        });
         let tracks_due: Option<Duration> = self.recorder.show_tracks(self.node, &self.fusion, now);
-        self.fusion.deadline().into_iter().chain(tracks_due).min().and_then(|due| self.started.checked_add(due))
+        self.fusion
+            .deadline()
+            .into_iter()
+            .chain(tracks_due)
+            .min()
+            .and_then(|due| self.started.checked_add(due))
     }
 
     fn save_incidents(&mut self) {

@@ -34,7 +34,7 @@ enum Order {
     ForgetSensor(Arc<str>),
     Rules(Box<Rules>),
     /// A tool has answered, or someone wants to see the tracks.
-Wake,
+    Wake,
     Stop,
 }
 

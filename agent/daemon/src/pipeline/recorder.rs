@@ -27,9 +27,18 @@ impl Recorder {
         };
         let packet = &escalation.packet;
         tracing::info!(%event_id, label = %packet.event_label, risk = %escalation.risk, "{}", packet.summary);
-        let evidence = evidence.iter().map(|blob| Evidence::new(&blob.bytes, blob.media_type, blob.may_leave)).collect();
-        self.submission.telemetry.push(Telemetry::Routing { trace_id: event_id, decision: decision.clone() });
-        self.submission.escalations.push(Entry { escalation, evidence, why: Some(Why { decision, reason }) });
+        let evidence = evidence
+            .iter()
+            .map(|blob| Evidence::new(&blob.bytes, blob.media_type, blob.may_leave))
+            .collect();
+        self.submission
+            .telemetry
+            .push(Telemetry::Routing { trace_id: event_id, decision: decision.clone() });
+        self.submission.escalations.push(Entry {
+            escalation,
+            evidence,
+            why: Some(Why { decision, reason }),
+        });
     }
 
     pub(super) fn remember(&mut self, sensor: &str, memory: Vec<u8>) {
@@ -47,11 +56,17 @@ impl Recorder {
     }
 
     /// Shows the tracks if anyone watches. When that would be too soon, returns the time to try again.
-    pub(super) fn show_tracks(&mut self, node: &Node, fusion: &Fusion, now: Now) -> Option<Duration> {
+    pub(super) fn show_tracks(
+        &mut self,
+        node: &Node,
+        fusion: &Fusion,
+        now: Now,
+    ) -> Option<Duration> {
         if !node.has_audience() {
             return None;
         }
-        let too_soon = self.tracks_shown_at.filter(|shown| now.mono.abs_diff(*shown) < Self::TRACKS_EVERY);
+        let too_soon =
+            self.tracks_shown_at.filter(|shown| now.mono.abs_diff(*shown) < Self::TRACKS_EVERY);
         if too_soon.is_none() {
             self.tracks_shown_at = Some(now.mono);
             node.announce([Event::Tracks(fusion.tracks().into())]);

@@ -26,7 +26,10 @@ pub struct Replay {
 impl Replay {
     /// Plays it to its end.
     pub fn play(self, sink: &mut (dyn FnMut(Report) + Send)) -> Result<(), Fault> {
-        play_once(&*self.source, &mut Feed::new(self.monitor, sink).with_stream(self.stream).with_memory(self.memory))
+        play_once(
+            &*self.source,
+            &mut Feed::new(self.monitor, sink).with_stream(self.stream).with_memory(self.memory),
+        )
     }
 }
 
@@ -35,7 +38,8 @@ impl Replay {
 pub fn timelines(replays: Vec<Replay>) -> Vec<Vec<Replay>> {
     let (mut timelines, mut dated): (Vec<Vec<Replay>>, _) = (Vec::new(), None);
     for replay in replays {
-        let joins = replay.source.is_dated() && replay.source.recording().is_some_and(|path| path.is_file());
+        let joins = replay.source.is_dated()
+            && replay.source.recording().is_some_and(|path| path.is_file());
         match dated.filter(|_| joins).and_then(|index: usize| timelines.get_mut(index)) {
             Some(timeline) => timeline.push(replay),
             None => {
@@ -49,7 +53,10 @@ pub fn timelines(replays: Vec<Replay>) -> Vec<Vec<Replay>> {
 
 /// Plays the recordings of one timeline into `sink`, earliest observation first, with the monitor of
 /// each report's sensor. Returns the faults of those that failed.
-pub fn play_together(mut timeline: Vec<Replay>, sink: &mut (dyn FnMut(&Monitor, Report) + Send)) -> Vec<Fault> {
+pub fn play_together(
+    mut timeline: Vec<Replay>,
+    sink: &mut (dyn FnMut(&Monitor, Report) + Send),
+) -> Vec<Fault> {
     if timeline.len() == 1 {
         let only = timeline.remove(0);
         let monitor = only.monitor.clone();
@@ -59,7 +66,11 @@ pub fn play_together(mut timeline: Vec<Replay>, sink: &mut (dyn FnMut(&Monitor, 
         let (mut players, mut lanes) = (Vec::new(), Vec::new());
         for replay in timeline {
             let (sender, batches) = bounded(1);
-            lanes.push(Lane { monitor: replay.monitor.clone(), batches, batch: Vec::new().into_iter() });
+            lanes.push(Lane {
+                monitor: replay.monitor.clone(),
+                batches,
+                batch: Vec::new().into_iter(),
+            });
             players.push(scope.spawn(move || {
                 let mut batch = Vec::new();
                 let played = replay.play(&mut |report| {

@@ -21,11 +21,11 @@ use std::time::Duration;
 pub use command::CommandLine;
 pub use feed::{Feed, Report};
 pub use monitor::{Capture, Monitor};
-pub use status::{EmitterBox, SensorState, SensorStatus, SpectrumRow};
-pub use supervisor::{play_once, supervise};
 use rooivalk_detect::units::Hertz;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
+pub use status::{EmitterBox, SensorState, SensorStatus, SpectrumRow};
 pub use stream::{Origin, Stream};
+pub use supervisor::{play_once, supervise};
 
 use crate::Fault;
 use crate::config::{Check, Section};

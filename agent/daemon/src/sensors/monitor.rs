@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-
 use rooivalk_detect::{Attachment, Emitter};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 
@@ -84,8 +83,8 @@ impl Monitor {
             health: Mutex::default(),
             stopping: AtomicBool::new(false),
             stop_signal,
-has_ended: Notify::new(),
-waterfall,
+            has_ended: Notify::new(),
+            waterfall,
         }))
     }
 
@@ -229,7 +228,10 @@ waterfall,
     pub(super) fn restarted(&self) {
         let mut health = self.health();
         health.restarts += 1;
-        health.ending.iter_mut().for_each(|ending| ending.retry = Some((Instant::now(), self.heard_count())));
+        health
+            .ending
+            .iter_mut()
+            .for_each(|ending| ending.retry = Some((Instant::now(), self.heard_count())));
     }
 
     /// Returns when the state may have changed by itself.
@@ -237,7 +239,9 @@ waterfall,
         let limit = self.deaf_after.unwrap_or(Duration::MAX);
         let wait = match state {
             SensorState::Finished => return std::future::pending().await,
-            SensorState::Starting | SensorState::Deaf | SensorState::Failed => Duration::from_secs(1),
+            SensorState::Starting | SensorState::Deaf | SensorState::Failed => {
+                Duration::from_secs(1)
+            }
             SensorState::Listening => limit.min(Self::SILENT_AFTER).saturating_sub(self.silence()),
             SensorState::Silent => limit.saturating_sub(self.silence()).min(Self::SILENT_AFTER),
         };
@@ -293,7 +297,9 @@ waterfall,
 
     fn health(&self) -> MutexGuard<'_, Health> {
         let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
-        let works = |(began, heard): (Instant, u64)| self.heard_count() > heard || began.elapsed() > Self::PROBATION;
+        let works = |(began, heard): (Instant, u64)| {
+            self.heard_count() > heard || began.elapsed() > Self::PROBATION
+        };
         health.ending.take_if(|ending| ending.retry.is_some_and(works));
         health
     }

@@ -81,4 +81,3 @@ pub struct EmitterBox {
     /// Its upper edge.
     pub high_hz: f64,
 }
-

@@ -14,7 +14,9 @@ const FAILURES_TOLERATED: u32 = 5;
 /// A panic in one sensor must not take the others with it.
 fn run_once(source: &dyn Source, feed: &mut Feed<'_>) -> Result<(), Fault> {
     let ended = catch_unwind(AssertUnwindSafe(|| source.run(feed)));
-    ended.unwrap_or_else(|_| Err(Fault::new("the sensor's code panicked", "report this, with the log")))
+    ended.unwrap_or_else(|_| {
+        Err(Fault::new("the sensor's code panicked", "report this, with the log"))
+    })
 }
 
 /// Plays a recording to its end.
@@ -33,12 +35,14 @@ pub fn supervise(source: &dyn Source, feed: &mut Feed<'_>) {
         if feed.is_stopping() {
             return;
         }
-        let fault = ended.err().unwrap_or_else(|| Fault::new("its source ended", "check the receiver, or the program that feeds it"));
+        let fault = ended.err().unwrap_or_else(|| {
+            Fault::new("its source ended", "check the receiver, or the program that feeds it")
+        });
         let has_worked = feed.heard_count() > heard_before;
         failures = if started.elapsed() > LONGEST_PAUSE { 1 } else { failures + 1 };
         tracing::warn!(sensor = %feed.name(), fix = %fault.fix, "{}", fault.what);
         feed.ended(Some(fault), failures >= FAILURES_TOLERATED && !has_worked);
-if !feed.sleep(pause_after(failures)) {
+        if !feed.sleep(pause_after(failures)) {
             return;
         }
         feed.restarted();
@@ -55,6 +59,9 @@ mod tests {
 
     #[test]
     fn pauses_double_up_to_half_a_minute() {
-        assert_eq!([1, 2, 5, 7, u32::MAX].map(|failures| pause_after(failures).as_secs_f32()), [0.5, 1.0, 8.0, 30.0, 30.0]);
+        assert_eq!(
+            [1, 2, 5, 7, u32::MAX].map(|failures| pause_after(failures).as_secs_f32()),
+            [0.5, 1.0, 8.0, 30.0, 30.0]
+        );
     }
 }
