@@ -133,22 +133,26 @@ impl Fusion {
         self.outcomes.pop_front()
     }
 
-    /// Hands over what the tools of an [`Outcome`] gathered, if anything. It goes with the
-    /// incident's next packet, which a `tool_first` decision then sends at once.
-    pub fn tools_finished(&mut self, now: Now, incident: Uuid, files: Vec<Attachment>) {
-        self.clock.advance(now);
+    /// Adds what a tool has gathered to the incident's next packet.
+    pub fn attach(&mut self, incident: Uuid, files: Vec<Attachment>) {
         let room = self.room_for_files();
-        if let Some(index) = self.incidents.iter().position(|open| open.id == incident) {
-            self.incidents[index].attach(files, room);
-            self.incidents[index].progress.stop_waiting(self.clock.now());
-            self.look_again(index);
+        if let Some(incident) = self.incidents.iter_mut().find(|open| open.id == incident) {
+            incident.attach(files, room);
         }
-        self.tick(now);
     }
 
-    /// Says that [`Tool::Still`](super::Tool::Still) can be asked for.
-    pub fn offer_still(&mut self) {
-        self.has_still = true;
+    /// Ends the wait of a `tool_first` decision early, as its tools have all returned.
+    pub fn tools_finished(&mut self, now: Now, incident: Uuid) {
+        self.tick(now);
+        if let Some(index) = self.incidents.iter().position(|open| open.id == incident) {
+            self.incidents[index].progress.stop_waiting(self.clock.now());
+            self.review(index, self.clock.now());
+        }
+    }
+
+    /// Says whether [`Tool::Still`](super::Tool::Still) can be asked for.
+    pub fn offer_still(&mut self, offered: bool) {
+        self.has_still = offered;
     }
 
     /// Judges every open incident again by new rules.

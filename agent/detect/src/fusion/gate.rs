@@ -286,8 +286,7 @@ impl Fusion {
             }
             (SensorKind::Rf, Some(emitter)) if witness.has_iq => Some(Tool::IqCut {
                 sensor: witness.sensor.clone(),
-                center_hz: emitter.center_hz,
-                bandwidth_hz: emitter.bandwidth_hz,
+                emitter: emitter.clone(),
             }),
             _ => None,
         };

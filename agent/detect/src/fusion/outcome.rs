@@ -5,6 +5,8 @@ use std::sync::Arc;
 use rooivalk_contracts::{BlobRef, Escalation, RoutingDecision};
 use uuid::Uuid;
 
+use crate::Emitter;
+
 /// One decision of the gate, with its packet if it made one.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Outcome {
@@ -21,7 +23,7 @@ pub struct Outcome {
     pub escalation: Option<Escalation>,
     /// The packet's evidence. Its `telemetry_refs` name the blobs that may leave the node.
     pub evidence: Vec<Evidence>,
-    /// Tools to run now. Hand what they gather to [`Fusion::tools_finished`](super::Fusion::tools_finished).
+    /// Tools to run now. Hand what they gather to [`Fusion::attach`](super::Fusion::attach).
     pub tools: Vec<Tool>,
 }
 
@@ -45,10 +47,8 @@ pub enum Tool {
     IqCut {
         /// The sensor that heard it.
         sensor: Arc<str>,
-        /// The middle of the band.
-        center_hz: f64,
-        /// Its width.
-        bandwidth_hz: f64,
+        /// The signal.
+ emitter: Emitter,
     },
     /// A spectrogram of the last seconds of sound.
     SoundSpectrogram {
