@@ -37,13 +37,18 @@ const SPELLINGS: [(&str, &str); 16] = [
 ];
 
 /// `text` as a summary, or why it cannot stand in for `measured`.
-pub(super) fn faithful(text: &str, measured: &Summary, subject: Option<&str>) -> Result<Summary, String> {
+pub(super) fn faithful(
+    text: &str,
+    measured: &Summary,
+    subject: Option<&str>,
+) -> Result<Summary, String> {
     let text = text.trim().trim_matches('"');
     if text.contains(is_unprintable) || text.contains(". ") {
         return Err("it is not one sentence".into());
     }
     let summary: Summary = text.parse().map_err(|_| "it is empty or too long")?;
-    if subject.is_some_and(|subject| measured.as_str().contains(subject) && !text.contains(subject)) {
+    if subject.is_some_and(|subject| measured.as_str().contains(subject) && !text.contains(subject))
+    {
         return Err("it leaves out the aircraft's ID".into());
     }
     let (facts, said) = (terms(measured.as_str()), terms(text));
@@ -53,7 +58,11 @@ pub(super) fn faithful(text: &str, measured: &Summary, subject: Option<&str>) ->
     }
     // The right numbers can still be given to the wrong things, which their order shows.
     let mut numbers = facts.iter().filter(|term| is_number(term));
-    if !said.iter().filter(|term| is_number(term)).all(|number| numbers.any(|known| known == number)) {
+    if !said
+        .iter()
+        .filter(|term| is_number(term))
+        .all(|number| numbers.any(|known| known == number))
+    {
         return Err("it changes the order of the numbers".into());
     }
     Ok(summary)
@@ -70,9 +79,12 @@ fn terms(text: &str) -> Vec<String> {
     let words = text.split([' ', ',', ';', '(', ')']).map(|word| word.trim_end_matches(['.', ':']));
     let mut terms: Vec<String> = Vec::new();
     for word in words.filter(|word| !word.is_empty()) {
-        let word = SPELLINGS.iter().find(|(long, _)| *long == word).map_or(word, |(_, short)| short);
+        let word =
+            SPELLINGS.iter().find(|(long, _)| *long == word).map_or(word, |(_, short)| short);
         match terms.last_mut() {
-            Some(last) if UNITS.contains(&word) && last.parse::<f64>().is_ok() => *last += &format!(" {word}"),
+            Some(last) if UNITS.contains(&word) && last.parse::<f64>().is_ok() => {
+                *last += &format!(" {word}")
+            }
             _ => terms.push(word.to_owned()),
         }
     }
@@ -90,7 +102,8 @@ mod tests {
 
     #[test]
     fn a_rewording_of_the_same_facts_is_used() {
-        let text = "DJI drone X1 was seen 420 metres north-east of the site, flying south at 5 m/s.";
+        let text =
+            "DJI drone X1 was seen 420 metres north-east of the site, flying south at 5 m/s.";
         assert_eq!(check(&format!(" \"{text}\"\n")).unwrap().as_str(), text);
     }
 

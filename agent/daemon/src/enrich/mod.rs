@@ -77,7 +77,12 @@ impl Enricher {
     }
 
     /// Applies the config, at the start and after a reload.
-    pub fn configure(&mut self, tools: ToolSettings, model: Option<ModelSettings>, fusion: &mut Fusion) {
+    pub fn configure(
+        &mut self,
+        tools: ToolSettings,
+        model: Option<ModelSettings>,
+        fusion: &mut Fusion,
+    ) {
         fusion.offer_still(tools.still.is_some());
         (self.tools, self.model) = (tools, model);
     }
@@ -102,7 +107,8 @@ impl Enricher {
             }
             ready.outcomes.push(outcome);
         }
-        let alone = ready.outcomes.iter().filter(|outcome| outcome.escalation.is_some()).count() == 1;
+        let alone =
+            ready.outcomes.iter().filter(|outcome| outcome.escalation.is_some()).count() == 1;
         if alone && ready.outcomes.len() > reworded {
             self.held = ready.outcomes.pop_if(|outcome| self.start_rewording(outcome));
         }
@@ -129,10 +135,12 @@ impl Enricher {
             }
             Answer::Model { event, summary } => {
                 self.model_is_busy = false;
-                if let Some(mut outcome) = self.held.take_if(|held| held.event_id == event.trace_id) {
+                if let Some(mut outcome) = self.held.take_if(|held| held.event_id == event.trace_id)
+                {
                     if let Some((escalation, summary)) = outcome.escalation.as_mut().zip(summary) {
                         let measured = std::mem::replace(&mut escalation.packet.summary, summary);
-                        outcome.reason += &format!(" A local model reworded this summary: {measured}");
+                        outcome.reason +=
+                            &format!(" A local model reworded this summary: {measured}");
                     }
                     ready.outcomes.push(outcome);
                 }
@@ -152,12 +160,16 @@ impl Enricher {
         for tool in &outcome.tools {
             // A camera takes one picture at a time.
             let busy = self.running.len() >= MAX_TOOLS
-                || (*tool == Tool::Still && self.running.iter().any(|(_, running)| running == tool));
+                || (*tool == Tool::Still
+                    && self.running.iter().any(|(_, running)| running == tool));
             let sensor = match tool {
-                Tool::IqCut { sensor, .. } | Tool::SoundSpectrogram { sensor } => (self.find_sensor)(sensor),
+                Tool::IqCut { sensor, .. } | Tool::SoundSpectrogram { sensor } => {
+                    (self.find_sensor)(sensor)
+                }
                 Tool::Still => None,
             };
-            let (incident, trace_id, settings) = (outcome.incident, outcome.event_id, self.tools.clone());
+            let (incident, trace_id, settings) =
+                (outcome.incident, outcome.event_id, self.tools.clone());
             let job = tool.clone();
             let work = move || {
                 let (event, files) = tools::run(&job, trace_id, sensor.as_deref(), &settings);
@@ -166,15 +178,19 @@ impl Enricher {
             self.running.push((incident, tool.clone()));
             if busy || !self.spawn("tool", work) {
                 let (tool, event) = (tool.clone(), tools::not_run(tool, trace_id));
-                let _ = self.answers.0.send(Answer::Tool { incident, tool, event, files: Vec::new() });
+                let _ =
+                    self.answers.0.send(Answer::Tool { incident, tool, event, files: Vec::new() });
                 (self.wake)();
             }
         }
     }
 
     fn start_rewording(&mut self, outcome: &Outcome) -> bool {
-        let calm = outcome.escalation.clone().filter(|escalation| escalation.risk < RiskLevel::High);
-        let Some((escalation, settings)) = calm.zip(self.model.clone()).filter(|_| !self.model_is_busy) else {
+        let calm =
+            outcome.escalation.clone().filter(|escalation| escalation.risk < RiskLevel::High);
+        let Some((escalation, settings)) =
+            calm.zip(self.model.clone()).filter(|_| !self.model_is_busy)
+        else {
             return false;
         };
         self.model_is_busy = self.spawn("model", move || {
@@ -190,6 +206,8 @@ impl Enricher {
             let _ = answers.send(work());
             wake();
         });
-        thread.inspect_err(|error| tracing::warn!("cannot start a thread for a {name}: {error}")).is_ok()
+        thread
+            .inspect_err(|error| tracing::warn!("cannot start a thread for a {name}: {error}"))
+            .is_ok()
     }
 }

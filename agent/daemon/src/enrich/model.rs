@@ -27,7 +27,10 @@ static TLS: LazyLock<TlsConfig> = LazyLock::new(|| {
 });
 
 /// The record of the call, and the new summary if it came in time and holds to the facts.
-pub(super) fn reword(escalation: &Escalation, settings: &ModelSettings) -> (ModelUsageEvent, Option<Summary>) {
+pub(super) fn reword(
+    escalation: &Escalation,
+    settings: &ModelSettings,
+) -> (ModelUsageEvent, Option<Summary>) {
     let (started, measured) = (Instant::now(), &escalation.packet.summary);
     let answer = ask(measured, settings).unwrap_or_else(|error| {
         let fix = "check model.url and the server, or raise model.deadline";
@@ -45,7 +48,8 @@ pub(super) fn reword(escalation: &Escalation, settings: &ModelSettings) -> (Mode
         estimated_cost: Cost::default(),
     };
     let choice = &answer["choices"][0];
-    let text = choice["message"]["content"].as_str().filter(|_| choice["finish_reason"] != "length");
+    let text =
+        choice["message"]["content"].as_str().filter(|_| choice["finish_reason"] != "length");
     let summary = text.and_then(|text| {
         facts::faithful(text, measured, escalation.subject.as_deref())
             .inspect_err(|why| tracing::info!("the model's wording is not used: {why}"))
@@ -63,7 +67,8 @@ fn ask(measured: &Summary, settings: &ModelSettings) -> Result<Value, Box<dyn Er
     if url.scheme() == "https" {
         config = config.tls_config(TLS.clone());
     }
-    let mut request = config.build().new_agent().post(url.as_str()).content_type("application/json");
+    let mut request =
+        config.build().new_agent().post(url.as_str()).content_type("application/json");
     if let Some(path) = &settings.api_key_file {
         let key = std::fs::read_to_string(path)?;
         request = request.header("Authorization", format!("Bearer {}", key.trim()));

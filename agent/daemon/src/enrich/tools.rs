@@ -23,7 +23,14 @@ pub(super) fn not_run(tool: &Tool, trace_id: Uuid) -> ToolExecutionEvent {
         Tool::Still => ("camera", "still"),
     };
     let (tool_name, action) = (tool_name.to_owned(), action.to_owned());
-    ToolExecutionEvent { trace_id, tool_name, action, success: false, latency_ms: 0, retry_count: 0 }
+    ToolExecutionEvent {
+        trace_id,
+        tool_name,
+        action,
+        success: false,
+        latency_ms: 0,
+        retry_count: 0,
+    }
 }
 
 pub(super) fn run(
@@ -55,7 +62,11 @@ pub(super) fn run(
     (event, files)
 }
 
-fn capture(sensor: Option<&Monitor>, emitter: Option<Emitter>, deadline: Instant) -> Option<Vec<Attachment>> {
+fn capture(
+    sensor: Option<&Monitor>,
+    emitter: Option<Emitter>,
+    deadline: Instant,
+) -> Option<Vec<Attachment>> {
     let answer = sensor?.request_capture(emitter);
     let timer = tokio::runtime::Builder::new_current_thread().enable_time().build().ok()?;
     timer.block_on(async { tokio::time::timeout_at(deadline.into(), answer).await.ok()?.ok() })
@@ -81,7 +92,10 @@ fn still(settings: &ToolSettings, deadline: Instant) -> Result<Attachment, Fault
     let refuse = |what: String, fix| Err(Fault::new(format!("{command} {what}"), fix));
     let media_type = match bytes[..] {
         _ if !in_time => {
-            return refuse(format!("did not finish in {}", settings.timeout), "check the camera, or raise tools.timeout");
+            return refuse(
+                format!("did not finish in {}", settings.timeout),
+                "check the camera, or raise tools.timeout",
+            );
         }
         _ if bytes.len() as u64 > settings.max_size.0 => {
             let what = format!("wrote more than {}", settings.max_size);
@@ -89,7 +103,12 @@ fn still(settings: &ToolSettings, deadline: Instant) -> Result<Attachment, Fault
         }
         [0xff, 0xd8, 0xff, ..] => "image/jpeg",
         [0x89, b'P', b'N', b'G', ..] => "image/png",
-        _ => return refuse("wrote no JPEG or PNG".into(), "make it write the picture to standard output"),
+        _ => {
+            return refuse(
+                "wrote no JPEG or PNG".into(),
+                "make it write the picture to standard output",
+            );
+        }
     };
     Ok(Attachment { media_type, sensitivity: Sensitivity::Shareable, bytes: bytes.into() })
 }
@@ -113,9 +132,13 @@ mod tests {
     fn a_still_that_fails_once_is_retried_and_says_so() {
         let folder = tempfile::tempdir().unwrap();
         let awake = folder.path().join("awake");
-        let script = format!(r"mkdir '{}' && exit 1; printf '\377\330\377picture'", awake.display());
+        let script =
+            format!(r"mkdir '{}' && exit 1; printf '\377\330\377picture'", awake.display());
         let (event, files) = take_still(&script, PATIENT);
-        assert_eq!((event.success, event.retry_count, files[0].media_type), (true, 1, "image/jpeg"));
+        assert_eq!(
+            (event.success, event.retry_count, files[0].media_type),
+            (true, 1, "image/jpeg")
+        );
         assert!(event.latency_ms >= RETRY_AFTER.as_millis() as u64);
     }
 
@@ -134,7 +157,8 @@ mod tests {
     #[test]
     fn a_sensor_that_never_answers_fails_at_the_timeout() {
         let sensor = Monitor::new("mic".into(), None, None).unwrap();
-        let settings = ToolSettings { timeout: Span(Duration::from_millis(20)), ..ToolSettings::default() };
+        let settings =
+            ToolSettings { timeout: Span(Duration::from_millis(20)), ..ToolSettings::default() };
         let tool = Tool::SoundSpectrogram { sensor: "mic".into() };
         let (event, _) = run(&tool, Uuid::nil(), Some(&sensor), &settings);
         assert!(!event.success && event.latency_ms >= 20);

@@ -284,10 +284,9 @@ impl Fusion {
             (SensorKind::Audio, _) => {
                 Some(Tool::SoundSpectrogram { sensor: witness.sensor.clone() })
             }
-            (SensorKind::Rf, Some(emitter)) if witness.has_iq => Some(Tool::IqCut {
-                sensor: witness.sensor.clone(),
-                emitter: emitter.clone(),
-            }),
+            (SensorKind::Rf, Some(emitter)) if witness.has_iq => {
+                Some(Tool::IqCut { sensor: witness.sensor.clone(), emitter: emitter.clone() })
+            }
             _ => None,
         };
         let in_doubt = incident.witnesses.iter().filter(|_| verdict.analysis.is_some());

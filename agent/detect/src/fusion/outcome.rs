@@ -48,7 +48,7 @@ pub enum Tool {
         /// The sensor that heard it.
         sensor: Arc<str>,
         /// The signal.
- emitter: Emitter,
+        emitter: Emitter,
     },
     /// A spectrogram of the last seconds of sound.
     SoundSpectrogram {
