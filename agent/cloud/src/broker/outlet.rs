@@ -1,0 +1,113 @@
+//! Publishes to nodes.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use rooivalk_contracts::Channel;
+use rumqttc::{
+    AsyncClient, Event, Incoming, PubAck, PubAckReason, PublishOptions, PublishProperties,
+};
+
+use super::BrokerSettings;
+use crate::ledger::Publication;
+
+/// More than a topic, the properties and MQTT's header can add to a payload.
+const ENVELOPE_BYTES: usize = 512;
+const WRITE_RIGHTS: &str = "fix: let this user write each node's receipts, live-wire and policy";
+
+/// The way out through the present connection, if there is one.
+#[derive(Default)]
+pub struct Outlet(Mutex<Option<Connection>>);
+
+struct Connection {
+    client: Arc<AsyncClient>,
+    max_bytes: usize,
+    since: Instant,
+    warned: bool,
+}
+
+impl Outlet {
+    pub(super) fn open(&self, client: &Arc<AsyncClient>, max_bytes: Option<u32>) {
+        let max_bytes = max_bytes.map_or(usize::MAX, |bytes| bytes as usize);
+        let (client, since) = (client.clone(), Instant::now());
+        *self.connection() = Some(Connection { client, max_bytes, since, warned: false });
+    }
+
+    /// Whether it was open.
+    pub(super) fn close(&self) -> bool {
+        self.connection().take().is_some()
+    }
+
+    /// Warns once for each connection on which the broker refuses to publish.
+    pub(super) fn note(&self, ack: &PubAck) {
+        if let Some(connection) = &mut *self.connection()
+            && !is_taken(ack)
+            && !std::mem::replace(&mut connection.warned, true)
+        {
+            tracing::error!("the broker refuses to publish ({:?})\n{WRITE_RIGHTS}", ack.reason);
+        }
+    }
+
+    /// How long the present connection has lasted.
+    pub fn age(&self) -> Duration {
+        self.connection().as_ref().map_or(Duration::ZERO, |connection| connection.since.elapsed())
+    }
+
+    /// Publishes without waiting. With no connection it does nothing.
+    pub fn send(&self, publication: Publication) {
+        let Some(connection) = &*self.connection() else { return };
+        // An oversized message would end the connection, and all the others with it.
+        if publication.message.payload.len() + ENVELOPE_BYTES > connection.max_bytes {
+            return tracing::error!(
+                "{} of {} does not fit the broker's limit of {} bytes\nfix: raise it to 256 KiB",
+                publication.message.channel,
+                publication.node,
+                connection.max_bytes
+            );
+        }
+        let _ = publish(&connection.client, publication);
+    }
+
+    fn connection(&self) -> MutexGuard<'_, Option<Connection>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Connects, and returns once the broker has taken every one of `publications`.
+pub async fn publish_all(
+    settings: &BrokerSettings,
+    publications: Vec<Publication>,
+) -> anyhow::Result<()> {
+    let options = settings.options(&format!("rooivalk-cloud-{:08x}", fastrand::u32(..)))?;
+    let (client, mut events) = AsyncClient::builder(options).unbounded().try_build()?;
+    let mut awaited = publications.len();
+    publications.into_iter().try_for_each(|publication| publish(&client, publication))?;
+    while awaited > 0 {
+        // This error's text already holds its causes.
+        let event = events.poll().await.map_err(|error| anyhow::anyhow!("{error}"));
+        let event = event.with_context(|| format!("no connection to {}", settings.url))?;
+        if let Event::Incoming(Incoming::PubAck(ack)) = event {
+            ensure!(
+                is_taken(&ack),
+                "the broker refuses to publish ({:?})\n{WRITE_RIGHTS}",
+                ack.reason
+            );
+            awaited -= 1;
+        }
+    }
+    Ok(())
+}
+
+fn publish(client: &AsyncClient, publication: Publication) -> anyhow::Result<()> {
+    let Publication { node, message } = publication;
+    let properties =
+        PublishProperties { user_properties: message.properties, ..Default::default() };
+    let options = PublishOptions::at_least_once().properties(properties);
+    let options = options.retain(message.channel == Channel::Policy);
+    Ok(client.try_publish(message.channel.topic(&node), message.payload, options)?)
+}
+
+fn is_taken(ack: &PubAck) -> bool {
+    matches!(ack.reason, PubAckReason::Success | PubAckReason::NoMatchingSubscribers)
+}
