@@ -118,6 +118,11 @@ impl Engine {
         }
     }
 
+    /// Whether there has been anything new to send since this was last asked.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.outbox.has_news)
+    }
+
     pub(super) fn set_cap(&mut self, cap: u64) {
         (self.limits, self.full) = (Limits::new(cap), None);
         if let Err(error) = schema::limit_log(&self.db, self.limits.checkpoint) {
@@ -288,10 +293,11 @@ impl Engine {
         Self::from_parts(load(":memory:".as_ref(), &limits).unwrap(), None, limits, RunId(1))
     }
 
-    /// The store that the next run finds after a `kill -9`.
-    pub fn killed(self) -> Self {
-        self.db.execute_batch("PRAGMA query_only = 0").unwrap();
-        Self::from_parts(parts(self.db).unwrap(), None, self.limits, RunId(self.run.0 + 1))
+    /// Becomes the store that the next run finds after a `kill -9`.
+    pub fn kill(&mut self) {
+        self.set_disk_full(false);
+        let db = std::mem::replace(&mut self.db, Connection::open_in_memory().unwrap());
+        *self = Self::from_parts(parts(db).unwrap(), None, self.limits, RunId(self.run.0 + 1));
     }
 
     pub fn set_disk_full(&self, full: bool) {

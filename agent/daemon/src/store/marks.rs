@@ -94,6 +94,7 @@ impl Engine {
         rest.confirmed.retain(|_, seqs| !seqs.is_empty());
         self.marks = Marks { ledger: false, ..rest };
         self.outbox.offer_again(&queued);
+        self.outbox.has_news |= !queued.is_empty();
         for (digest, _) in blobs.iter().filter(|(_, (state, _))| *state != BlobState::Queued) {
             self.outbox.uploads.remove(digest);
         }

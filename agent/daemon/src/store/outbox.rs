@@ -101,13 +101,14 @@ pub struct Outbox {
     arrivals: VecDeque<(Instant, u64)>,
     /// Blobs that were asked for in vain.
     pub unavailable: Vec<Digest>,
-    /// Whether rows were queued again since the link last looked.
+    /// Whether packets were queued since the link last looked.
     pub has_news: bool,
 }
 
 impl Outbox {
     pub fn note_arrival(&mut self, now: &Now, seq: u64) {
         self.first_fresh(now);
+        self.has_news = true;
         if self.arrivals.back().is_none_or(|(at, _)| now.mono >= *at + Duration::from_secs(1)) {
             self.arrivals.push_back((now.mono, seq));
         }
@@ -119,7 +120,6 @@ impl Outbox {
     }
 
     pub fn offer_again(&mut self, seqs: &Ranges) {
-        self.has_news |= !seqs.is_empty();
         self.supplied.iter_mut().for_each(|supplied| *supplied = supplied.without(seqs));
     }
 }

@@ -74,7 +74,7 @@ impl Writer {
                 true
             }
         });
-        if std::mem::take(&mut self.engine.outbox.has_news) {
+        if self.engine.take_news() {
             self.work.notify_one();
         }
     }
@@ -105,7 +105,7 @@ impl Writer {
         self.committed_at = Instant::now();
         self.sync_time = self.committed_at - gathered_at;
         self.clients = replies.len() + self.inbox.len();
-        self.engine.outbox.has_news = true;
+
         self.post_status();
         for (reply, answer) in replies.into_iter().zip(answers) {
             let _ = reply.send(answer);

@@ -259,7 +259,7 @@ impl Uplink {
         } else if session.ready_at.is_none() && !habits.lookout && !evicted {
             habits.choked = habits.choked.saturating_add(1);
         }
-        if evicted && !habits.lookout {
+        if evicted && habits.twin_at < session.accepted_at {
             habits.saw_twin();
         }
         // Not every broker says why it evicts, and some hang up on a subscription that they forbid.
