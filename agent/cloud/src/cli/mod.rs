@@ -1,7 +1,14 @@
 //! The command line.
 
+mod blob;
+mod import;
+mod list;
+mod nodes;
 mod output;
+mod policy;
 mod run;
+mod trace;
+pub(crate) mod verify;
 
 use std::io;
 use std::process::ExitCode;
@@ -15,7 +22,31 @@ use crate::Settings;
 #[derive(Parser)]
 #[command(name = "rooivalk-cloud", version)]
 enum Command {
+    /// Receive from the broker, and print each verified packet once as a JSON line
     Run(Box<Settings>),
+    /// List nodes: when each was last seen, its queue, deaf sensors and version
+    Nodes(nodes::Nodes),
+    /// List packets, oldest first
+    Packets(list::Packets),
+    /// Show one packet's decision, tools, model calls, evidence and advisory
+    Trace(trace::Trace),
+    /// Write a blob's bytes to standard output
+    Blob(blob::Blob),
+    /// List site incidents: what several nodes saw together
+    Incidents(list::Selection),
+    /// List alerts: silent nodes, changed keys, declared losses
+    Alerts(list::Selection),
+    /// List messages that are quarantined, or held for their node's key
+    Quarantine(list::Selection),
+    /// Check every stored signature and chain, and name any gap or altered row
+    Verify(verify::Verify),
+    /// Pin a node's key beforehand, or replace it
+    #[command(alias = "enroll")]
+    Enrol(Box<nodes::Enrol>),
+    /// Sign and publish thresholds, mutes and own aircraft
+    Policy(Box<policy::Args>),
+    /// Verify and store a bundle that `rooivalk-agent export` wrote
+    Import(import::Import),
 }
 
 /// Runs the command that the program's arguments name.
@@ -25,14 +56,28 @@ pub fn main() -> ExitCode {
     logs.with_ansi(false).init();
     let outcome = match command {
         Command::Run(settings) => run::run(*settings),
+        Command::Nodes(args) => nodes::list(&args),
+        Command::Packets(args) => list::packets(&args),
+        Command::Trace(args) => trace::run(&args),
+        Command::Blob(args) => blob::run(&args),
+        Command::Incidents(args) => list::incidents(&args),
+        Command::Alerts(args) => list::alerts(&args),
+        Command::Quarantine(args) => list::quarantine(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Enrol(args) => nodes::enrol(&args),
+        Command::Policy(args) => policy::run(&args),
+        Command::Import(args) => import::run(&args),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    let closed = |cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe;
-    if error.downcast_ref().is_some_and(closed) {
+    if error.downcast_ref().is_some_and(is_closed_pipe) {
         return ExitCode::SUCCESS;
     }
     eprintln!("{}", describe(&error));
     ExitCode::FAILURE
+}
+
+fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
 }
 
 /// The causes in one line, then the cure.

@@ -169,7 +169,7 @@ impl<'a> Clerk<'a> {
         }
         for alert in &effects.alerts {
             count(&metrics.alerts, "kind", alert.kind.as_str(), 1);
-            tracing::warn!("alert for {} ({}): {}", alert.node, alert.kind, alert.text);
+            alert.log();
         }
         for incident in &effects.site_incidents {
             metrics.site_incidents.inc();

@@ -10,7 +10,7 @@ mod value;
 
 use std::path::Path;
 
-pub(crate) use value::{FromRow, Json, Param, Row, Value, params};
+pub(crate) use value::{Column, FromRow, Json, Param, Row, Value, params};
 
 /// What the database refused, sorted by whether trying again can help.
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use rooivalk_contracts::{NodeName, Timestamp, word_enum};
 use serde::Serialize;
 
 use super::visit::Visit;
-use crate::db::{self, params};
+use crate::db::{self, Column, Value, params};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Alert {
@@ -14,6 +14,18 @@ pub struct Alert {
     pub kind: Kind,
     pub raised_at: Timestamp,
     pub text: String,
+}
+
+impl Alert {
+    pub fn log(&self) {
+        tracing::warn!("alert for {} ({}): {}", self.node, self.kind, self.text);
+    }
+}
+
+impl Column for Kind {
+    fn read(value: Value<'static>) -> Option<Self> {
+        String::read(value)?.parse().ok()
+    }
 }
 
 word_enum!(
