@@ -10,6 +10,7 @@ pub mod node;
 pub mod pipeline;
 pub mod sensors;
 pub mod store;
+pub mod technician;
 pub mod uplink;
 
 mod fault;

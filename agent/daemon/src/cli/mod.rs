@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use output::Exit;
 
-use crate::{config, logging};
+use crate::{config, logging, technician};
 
 /// Receive-only drone monitor for a site's perimeter.
 ///
@@ -38,6 +38,8 @@ enum Command {
     /// Prints what Remote ID or live-wire frames hold.
     #[command(subcommand)]
     Decode(Decode),
+    #[command(flatten)]
+    Technician(technician::Command),
 }
 
 #[derive(Debug, Subcommand)]
@@ -59,6 +61,7 @@ pub fn main() -> ExitCode {
         Command::Classify(args) => classify::run(args, named.as_deref()),
         Command::Decode(Decode::RemoteId(args)) => decode_remote_id::run(args),
         Command::Decode(Decode::LiveWire(args)) => decode_live_wire::run(args),
+        Command::Technician(command) => technician::run(command, config),
     };
     let (status, message) = match ended {
         Ok(()) | Err(Exit::PipeClosed) => (0, None),

@@ -1,0 +1,182 @@
+//! Login, publish rights and the collector, over a session of doctor's own while the agent has none.
+//!
+//! The message is a probe: a heartbeat that says, truly, that the node is offline. It is not retained,
+//! and the collector answers it without recording anything.
+
+use std::time::{Duration, Instant};
+
+use rooivalk_contracts::link::{Heartbeat, NodeKey, Presence, RunId, property};
+use rooivalk_contracts::{Channel, NodeName};
+use rumqttc::mqttbytes::QoS;
+use rumqttc::mqttbytes::v5::{PublishProperties, SubscribeReasonCode};
+use rumqttc::{Client, Connection, Event, Incoming, Outgoing, PublishOptions};
+
+use super::{Chart, Verdict};
+use crate::Fault;
+use crate::config::Config;
+use crate::store::load_key;
+use crate::technician::drill::no_receipt;
+use crate::technician::service::Local;
+use crate::uplink::{self, Broker};
+
+struct Session<'a> {
+    broker: Broker,
+    node: &'a NodeName,
+    client: Client,
+    connection: Connection,
+    patience: Duration,
+    nonce: String,
+    /// The collector's word on the key, which may come before the broker's on the probe.
+    standing: Option<String>,
+}
+
+/// `None` if a link is broken.
+pub(super) fn examine(config: &Config, patience: Duration, chart: &mut Chart) -> Option<()> {
+    let mut session = chart.pass("login", Session::open(config, patience))?;
+    // With no key yet, any will show whether a collector answers.
+    let key = load_key(&config.state_dir).ok();
+    let signer = key.clone().unwrap_or_else(|| NodeKey::from_seed(&[1; 32]));
+    let started = Instant::now();
+    let ended = chart.note("publish", session.probe(&signer)).and_then(|()| {
+        let standing =
+            session.standing().and_then(|word| word.ok_or_else(|| no_receipt(&Local::of(config))));
+        let answered = format!("answered in {} ms", started.elapsed().as_millis());
+        chart.note(
+            "collector",
+            standing.and_then(|word| judge(&word, &config.name, key.as_ref(), answered)),
+        )
+    });
+    session.close();
+    ended
+}
+
+fn judge(
+    standing: &str,
+    node: &NodeName,
+    key: Option<&NodeKey>,
+    answered: String,
+) -> Result<Verdict, Fault> {
+    let enrol = |more| match key {
+        Some(key) => {
+            format!("have the cloud team run `rooivalk-cloud enrol {node} {}{more}`", key.public())
+        }
+        None => "start the agent once to make its key, and run doctor again with sudo".to_owned(),
+    };
+    match standing {
+        "unenrolled" => {
+            Err(Fault::new(format!("the collector answers, but {node} is not enrolled"), enrol("")))
+        }
+        "mismatch" => Err(Fault::new(
+            format!("the collector knows {node} by another key"),
+            format!("if another box has this name, change `node_id`; else {}", enrol(" --replace")),
+        )),
+        _ => Ok(Verdict::Ok(format!("{answered}, and accepts this node"))),
+    }
+}
+
+impl<'a> Session<'a> {
+    fn open(config: &'a Config, patience: Duration) -> Result<(Self, Verdict), Fault> {
+        let (broker, node, nonce) =
+            (config.uplink.broker(), &config.name, format!("{:08x}", fastrand::u32(..)));
+        // Never the agent's own id: it may connect at any moment.
+        let mut options =
+            broker.options(&format!("{}:doctor-{nonce}", config.uplink.client_id(node)))?;
+        options.set_connect_timeout(patience * 2).set_max_packet_size(Some(128 << 10));
+        let (client, connection) = Client::builder(options).capacity(8).build();
+        let mut session =
+            Self { broker, node, client, connection, patience, nonce, standing: None };
+        session
+            .expect("the login", |packet| matches!(packet, Incoming::ConnAck(_)).then_some(()))?;
+        let facts = match (&session.broker.username, &session.broker.cert_file) {
+            (Some(_), _) => "accepted by user name",
+            (None, Some(_)) => "accepted by certificate",
+            (None, None) => "accepted with no credentials",
+        };
+        Ok((session, Verdict::Ok(facts.into())))
+    }
+
+    fn probe(&mut self, key: &NodeKey) -> Result<Verdict, Fault> {
+        let receipts = Channel::Receipts.topic(self.node);
+        // A request that is not taken is never answered, which is reported.
+        let _ = self.client.try_subscribe(&receipts, QoS::AtLeastOnce);
+        let granted = self.expect("a subscription", |packet| match packet {
+            Incoming::SubAck(ack) => {
+                Some(matches!(ack.return_codes[..], [SubscribeReasonCode::Success(_)]))
+            }
+            _ => None,
+        })?;
+        if !granted {
+            let what = format!("the broker does not let this node subscribe to {receipts}");
+            return Err(Fault::new(
+                what,
+                "have the cloud team let it read and write all of its own topics",
+            ));
+        }
+        let mut message = Heartbeat::new(Presence::Offline, key.public(), RunId::default())
+            .to_message(self.node, key);
+        message.properties.push(("probe".into(), self.nonce.clone()));
+        let properties =
+            PublishProperties { user_properties: message.properties, ..Default::default() };
+        let (topic, options) = (Channel::Status.topic(self.node), PublishOptions::at_least_once());
+        let _ = self.client.try_publish(&topic, message.payload, options.properties(properties));
+        let reason = self.expect("a message", |packet| match packet {
+            Incoming::PubAck(ack) => Some(ack.reason),
+            _ => None,
+        })?;
+        let refusal = uplink::refusal(self.node, Channel::Status, reason);
+        refusal
+            .map_or_else(|| Ok(Verdict::Ok(format!("the broker took a message on {topic}"))), Err)
+    }
+
+    /// `None` if no collector answers.
+    fn standing(&mut self) -> Result<Option<String>, Fault> {
+        let deadline = Instant::now() + self.patience;
+        while self.standing.is_none() && self.next(deadline)?.is_some() {}
+        Ok(self.standing.take())
+    }
+
+    /// Waits for the broker's answer to `request`.
+    fn expect<T>(
+        &mut self,
+        request: &str,
+        pick: impl Fn(Incoming) -> Option<T>,
+    ) -> Result<T, Fault> {
+        let deadline = Instant::now() + self.patience;
+        while let Some(event) = self.next(deadline)? {
+            if let Event::Incoming(packet) = event
+                && let Some(picked) = pick(packet)
+            {
+                return Ok(picked);
+            }
+        }
+        Err(Fault::new(
+            format!("{} takes the connection, but does not answer {request}", self.broker.url),
+            "check that the port is that of an MQTT 5 broker; on a slow link, raise --timeout",
+        ))
+    }
+
+    /// `None` once `deadline` has passed.
+    fn next(&mut self, deadline: Instant) -> Result<Option<Event>, Fault> {
+        let left = deadline.checked_duration_since(Instant::now());
+        let Some(Ok(event)) = left.map(|left| self.connection.recv_timeout(left)) else {
+            return Ok(None);
+        };
+        let event = event.map_err(|error| self.broker.explain(&error))?;
+        if let Event::Incoming(Incoming::Publish(publish)) = &event
+            && let Some(PublishProperties { user_properties, .. }) = &publish.properties
+            && property(user_properties, "probe") == Some(&self.nonce)
+        {
+            self.standing = property(user_properties, "key").map(str::to_owned);
+        }
+        Ok(Some(event))
+    }
+
+    /// Says goodbye, so that the broker's log shows no lost client.
+    fn close(mut self) {
+        let deadline = Instant::now() + Duration::from_millis(300);
+        let _ = self.client.try_disconnect();
+        while self.next(deadline).is_ok_and(|event| {
+            event.is_some_and(|event| event != Event::Outgoing(Outgoing::Disconnect))
+        }) {}
+    }
+}
