@@ -9,7 +9,8 @@ use rooivalk_sim::bench;
 #[derive(Parser)]
 #[command(version)]
 enum Command {
-    Bench(bench::Args),
+    Demo(rooivalk_sim::demo::Args),
+Bench(bench::Args),
     /// Prints docs/config.md.
     ConfigReference,
     Manuals(rooivalk_sim::manuals::Args),
@@ -20,7 +21,8 @@ enum Command {
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
-        Command::Bench(args) => bench::run(args),
+        Command::Demo(args) => rooivalk_sim::demo::run(args),
+Command::Bench(args) => bench::run(args),
         Command::ConfigReference => {
             Ok(std::io::stdout().write_all(rooivalk_agent::config::reference().as_bytes())?)
         }

@@ -51,12 +51,6 @@ impl PartialEq for Sensor {
 }
 
 impl Sensor {
-    /// A sensor that a program supplies itself, with no `[[sensor]]` behind it.
-    pub fn new(name: &str, kind: &'static str, source: Arc<dyn Source>) -> Self {
-        let written = toml::Table::from_iter([("name".to_owned(), name.into())]);
-        Self { name: name.into(), kind, deaf_after: source.deaf_after(), source, written }
-    }
-
     pub(super) fn read(check: &mut Check<'_>) -> Option<Self> {
         let written = check.deserialize()?;
         let common = check.deserialize::<Common>();
