@@ -16,7 +16,8 @@ pub fn for_daemon() {
     let text = journal.is_none().then(|| {
         tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
-            .with_ansi(false).with_target(false)
+            .with_ansi(false)
+            .with_target(false)
             .log_internal_errors(false)
     });
     let journal = journal.map(|layer| layer.with_field_prefix(None));
@@ -32,7 +33,8 @@ pub fn for_daemon() {
 pub fn for_command() {
     let text = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
-        .with_ansi(false).with_target(false)
+        .with_ansi(false)
+        .with_target(false)
         .without_time()
         .log_internal_errors(false);
     let _ = tracing_subscriber::registry().with(text).with(levels("warn")).try_init();

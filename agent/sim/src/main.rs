@@ -10,7 +10,7 @@ use rooivalk_sim::bench;
 #[command(version)]
 enum Command {
     Demo(rooivalk_sim::demo::Args),
-Bench(bench::Args),
+    Bench(bench::Args),
     /// Prints docs/config.md.
     ConfigReference,
     Manuals(rooivalk_sim::manuals::Args),
@@ -22,7 +22,7 @@ Bench(bench::Args),
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Demo(args) => rooivalk_sim::demo::run(args),
-Command::Bench(args) => bench::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::ConfigReference => {
             Ok(std::io::stdout().write_all(rooivalk_agent::config::reference().as_bytes())?)
         }

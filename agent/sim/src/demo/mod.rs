@@ -41,20 +41,32 @@ async fn stage(args: Args) -> Result<()> {
     let sky = Sky::open(folder.path(), site)?;
 
     let (arrived, arrivals) = mpsc::unbounded_channel();
-    let settings = rooivalk_cloud::Settings::new(&format!("mqtt://127.0.0.1:{broker}"), &folder.path().join("cloud"))?;
+    let settings = rooivalk_cloud::Settings::new(
+        &format!("mqtt://127.0.0.1:{broker}"),
+        &folder.path().join("cloud"),
+    )?;
     let collector = Collector::start(settings, move |arrivals| {
         for arrival in arrivals {
-            let line = format!("verified #{} ({} {}), {:.1} s after it was seen", arrival.seq, arrival.risk, arrival.packet.event_label, arrival.received_at.since(arrival.observed_at).as_secs_f32());
+            let line = format!(
+                "verified #{} ({} {}), {:.1} s after it was seen",
+                arrival.seq,
+                arrival.risk,
+                arrival.packet.event_label,
+                arrival.received_at.since(arrival.observed_at).as_secs_f32()
+            );
             let _ = arrived.send((arrival.packet.event_id, line));
         }
         Ok(())
     })?;
 
     let port = free_port()?;
-    let config = Config::parse(&folder.path().join("agent.toml"), &config(&link.url(), port, site))?;
+    let config =
+        Config::parse(&folder.path().join("agent.toml"), &config(&link.url(), port, site))?;
     let daemon = Daemon::start(config).await?;
     let mut story = Story::new(daemon.node().clone(), arrivals);
-    story.scene(format_args!("A node watches a depot with a 150 m fence. Its console: http://127.0.0.1:{port}/"));
+    story.scene(format_args!(
+        "A node watches a depot with a 150 m fence. Its console: http://127.0.0.1:{port}/"
+    ));
     let ended = tokio::select! {
         ended = play(&mut story, &sky, &link, args.serve) => ended,
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
@@ -75,7 +87,7 @@ fn config(broker_url: &str, port: u16, site: Position) -> String {
         # Quicker to lose a track and readier to ask the cloud than the defaults, to fit in a minute.
         gate = {{ lost_after = "3s", close_after = "5s", analysis_below = 0.94 }}
         [[zone]]
-        name = "fence"
+        name = "depot"
         radius = "150 m"
         {}"#,
         site.lat(),
@@ -92,18 +104,39 @@ async fn play(story: &mut Story, sky: &Sky, link: &Proxy, serve: bool) -> Result
 
     story.scene("The link is cut, and the drone comes on.");
     link.set(Link::Cut);
-    story.until("the breach", |story| story.labels.contains(Label::PerimeterBreachCandidate.as_str())).await?;
-    story.scene("The link is mended. The worst news goes first.");
+    story
+        .until("the breach", |story| {
+            story.labels.contains(Label::PerimeterBreachCandidate.as_str())
+        })
+        .await?;
+    story.scene("The link is mended.");
     link.set(Link::FAST);
-    story.until("the catch-up and the end of the flight", |story| story.open.is_empty() && story.has_caught_up()).await?;
+    story
+        .until("the catch-up and the end of the flight", |story| {
+            story.open.is_empty() && story.has_caught_up()
+        })
+        .await?;
 
-    story.scene("A second drone sends no Remote ID. Only its control link is on the air, at 915 MHz.");
+    story.scene(
+        "A second drone sends no Remote ID. Only its control link is on the air, at 915 MHz.",
+    );
     sky.set_control_link(true);
-    story.until("the radio to find it", |story| story.labels.contains(Label::RfAnomaly.as_str())).await?;
-    story.until("the cloud's advisory", |story| story.has_caught_up() && story.unanswered.is_empty() && story.advisories > 0).await?;
+    story
+        .until("the radio to find it", |story| story.labels.contains(Label::RfAnomaly.as_str()))
+        .await?;
+    story
+        .until("the cloud's advisory", |story| {
+            story.has_caught_up() && story.unanswered.is_empty() && story.advisories > 0
+        })
+        .await?;
 
     let queue = story.node.store.status().queue;
-    story.scene(format_args!("The node stored {} packets and dropped {}. The cloud verified {}.", queue.accepted, queue.dropped, story.in_cloud.len()));
+    story.scene(format_args!(
+        "The node stored {} packets and dropped {}. The cloud verified {}.",
+        queue.accepted,
+        queue.dropped,
+        story.in_cloud.len()
+    ));
     for number in (2..).take_while(|_| serve) {
         sky.set_control_link(number % 2 == 0);
         let next = Instant::now() + sky.fly(&format!("SIMF{number:012}")) + Duration::from_secs(8);
@@ -130,8 +163,21 @@ struct Story {
 impl Story {
     fn new(node: Node, arrivals: mpsc::UnboundedReceiver<(Uuid, String)>) -> Self {
         let [on_node, in_cloud, unanswered, open] = Default::default();
-        let (events, started, link, labels) = (node.events.subscribe(), Instant::now(), LinkState::Offline, BTreeSet::new());
-        Self { node, events, arrivals, started, link, on_node, in_cloud, unanswered, open, labels, advisories: 0 }
+        let (events, started, link, labels) =
+            (node.events.subscribe(), Instant::now(), LinkState::Offline, BTreeSet::new());
+        Self {
+            node,
+            events,
+            arrivals,
+            started,
+            link,
+            on_node,
+            in_cloud,
+            unanswered,
+            open,
+            labels,
+            advisories: 0,
+        }
     }
 
     fn has_caught_up(&self) -> bool {
@@ -143,7 +189,11 @@ impl Story {
     }
 
     fn tell(&self, who: &str, what: impl Display) {
-        let _ = writeln!(std::io::stdout(), "{:6.1} s  {who:<5}  {what}", self.started.elapsed().as_secs_f32());
+        let _ = writeln!(
+            std::io::stdout(),
+            "{:6.1} s  {who:<5}  {what}",
+            self.started.elapsed().as_secs_f32()
+        );
     }
 
     async fn until(&mut self, what: &str, has_happened: impl Fn(&Self) -> bool) -> Result<()> {
@@ -176,7 +226,10 @@ impl Story {
         match event {
             Event::Packet(escalation) => {
                 let packet = &escalation.packet;
-                self.tell("node", format_args!("{} {}: {}", escalation.risk, packet.event_label, packet.summary));
+                self.tell(
+                    "node",
+                    format_args!("{} {}: {}", escalation.risk, packet.event_label, packet.summary),
+                );
                 if self.link == LinkState::Offline {
                     self.tell("node", self.node.status().line());
                 }
@@ -184,12 +237,20 @@ impl Story {
                 self.unanswered.extend(packet.requires_cloud_analysis.then_some(packet.event_id));
                 self.labels.insert(packet.event_label.to_string());
                 self.open.insert(escalation.incident);
-                self.open.retain(|open| *open != escalation.incident || escalation.state != IncidentState::Closed);
+                self.open.retain(|open| {
+                    *open != escalation.incident || escalation.state != IncidentState::Closed
+                });
             }
             Event::Advisory(advisory) => {
                 self.advisories += 1;
                 self.unanswered.remove(&advisory.event_id);
-                self.tell("node", format_args!("advisory over live-wire: {}", advisory.text.trim().replace('\n', " ")));
+                self.tell(
+                    "node",
+                    format_args!(
+                        "advisory over live-wire: {}",
+                        advisory.text.trim().replace('\n', " ")
+                    ),
+                );
             }
             Event::Tracks(_) => {}
         }

@@ -60,7 +60,11 @@ impl Sky {
         let (mut air, radio) = (pipe("air.pcap")?, pipe("radio.cu8")?);
         air.write_all(&pcap(&[]))?;
         let control_link_is_on = Arc::new(AtomicBool::new(false));
-        let (quiet, busy, is_on) = (second_of_radio(None)?, second_of_radio(Some("expresslrs/900-200hz"))?, control_link_is_on.clone());
+        let (quiet, busy, is_on) = (
+            second_of_radio(None)?,
+            second_of_radio(Some("expresslrs/900-200hz"))?,
+            control_link_is_on.clone(),
+        );
         spawn(move || play_radio(radio, || if is_on.load(Relaxed) { &busy } else { &quiet }));
         Ok(Self { site, air: air.into(), control_link_is_on })
     }
@@ -68,7 +72,8 @@ impl Sky {
     /// Starts a flight that broadcasts Remote ID, and returns how long it will take.
     pub fn fly(&self, serial: &str) -> Duration {
         let mut flight = Flight::new(serial, self.site, clock::wall(), PATH);
-        flight.operator = offset(self.site, 300.0, 420.0).map(|position| ("SIM-OPERATOR-1".to_owned(), position));
+        flight.operator =
+            offset(self.site, 300.0, 420.0).map(|position| ("SIM-OPERATOR-1".to_owned(), position));
         let (air, header_len, started) = (self.air.clone(), pcap(&[]).len(), Instant::now());
         spawn(move || {
             flight.frames().into_iter().try_for_each(|frame| {

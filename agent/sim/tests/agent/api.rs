@@ -28,7 +28,11 @@ fn all_lines_are_stored_or_none_and_a_repeated_id_once() -> Result<()> {
     let with_id = LINE.replace('}', r#","event_id":"0194f5a0-0000-7000-8000-000000000001"}"#);
     assert_eq!([post(&with_id.repeat(2))?.0, post(&with_id)?.0], [200; 2]);
     let metrics = agent.http.get("/metrics")?.1;
-    assert!(metrics.contains("\nrooivalk_api_refused_total 1\n") && metrics.contains("\nrooivalk_queue_pending 3\n"), "{metrics}");
+    assert!(
+        metrics.contains("\nrooivalk_api_refused_total 1\n")
+            && metrics.contains("\nrooivalk_queue_pending 3\n"),
+        "{metrics}"
+    );
 
     agent.start()?;
     assert_eq!(agent.http.status()?["queue"]["pending"], 3, "what was accepted outlives kill -9");
@@ -41,8 +45,20 @@ fn a_body_may_have_8_mib_and_no_more() -> Result<()> {
     let full = LINE.to_owned() + &"\n".repeat((8 << 20) - LINE.len());
     assert_eq!(agent.http.post("/v1/escalations", &full)?.0, 200);
     assert_eq!(agent.http.post("/v1/escalations", &(full + "\n"))?.0, 413);
-    assert_eq!(raw(&agent, "POST /v1/escalations HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999999999\r\n\r\n")?, "413");
-    assert_eq!(raw(&agent, &format!("GET /v1/status HTTP/1.1\r\nHost: localhost\r\nX: {}", "x".repeat(64 << 10)))?, "431");
+    assert_eq!(
+        raw(
+            &agent,
+            "POST /v1/escalations HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999999999\r\n\r\n"
+        )?,
+        "413"
+    );
+    assert_eq!(
+        raw(
+            &agent,
+            &format!("GET /v1/status HTTP/1.1\r\nHost: localhost\r\nX: {}", "x".repeat(64 << 10))
+        )?,
+        "431"
+    );
     Ok(())
 }
 
@@ -51,8 +67,20 @@ fn foreign_and_dawdling_requests_are_refused_while_others_are_served() -> Result
     let agent = Agent::started(NO_BROKER, "")?;
     let mut silent = TcpStream::connect(("127.0.0.1", agent.port))?;
     assert_eq!(raw(&agent, "GET /v1/status HTTP/1.1\r\nHost: evil.example\r\n\r\n")?, "403");
-    assert_eq!(raw(&agent, "POST /v1/events HTTP/1.1\r\nHost: localhost\r\nOrigin: http://evil.example\r\n\r\n")?, "403");
-    assert_eq!(raw(&agent, "POST /v1/escalations HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")?, "408");
+    assert_eq!(
+        raw(
+            &agent,
+            "POST /v1/events HTTP/1.1\r\nHost: localhost\r\nOrigin: http://evil.example\r\n\r\n"
+        )?,
+        "403"
+    );
+    assert_eq!(
+        raw(
+            &agent,
+            "POST /v1/escalations HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+        )?,
+        "408"
+    );
     assert_eq!(silent.read(&mut [0])?, 0, "a connection that never asks is closed");
     Ok(())
 }

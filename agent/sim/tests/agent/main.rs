@@ -20,7 +20,10 @@ fn write_flight(folder: &Path, seconds: f64) -> Result<PathBuf> {
     let site = Position::new(56.0, -1.0).context("no such place")?;
     let path = [Waypoint::new(0.0, 0.0, 400.0, 60.0), Waypoint::new(seconds, 0.0, 0.0, 60.0)];
     let file = folder.join("flight.pcap");
-    std::fs::write(&file, pcap(&Flight::new(SERIAL, site, Timestamp::from_seconds(1.78e9), path).frames()))?;
+    std::fs::write(
+        &file,
+        pcap(&Flight::new(SERIAL, site, Timestamp::from_seconds(1.78e9), path).frames()),
+    )?;
     Ok(file)
 }
 

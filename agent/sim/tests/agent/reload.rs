@@ -11,8 +11,10 @@ use crate::{NO_BROKER, file_sensor, write_flight};
 const SIGHTING: &str = r#"{"kind":"remote_id","class":"remote_id","drone":true,"confidence":0.95,"aircraft":{"id":"SIMF1","position":{"lat":56.0,"lon":-1.0}}}"#;
 
 fn stored(agent: &Agent, at_least: usize) -> Result<Vec<Escalation>> {
-    let read = || Reader::open(&agent.state_dir()).and_then(|store| store.packets_after(0, 100)).ok();
-    let packets = wait_for("packets in the store", || read().filter(|packets| packets.len() >= at_least))?;
+    let read =
+        || Reader::open(&agent.state_dir()).and_then(|store| store.packets_after(0, 100)).ok();
+    let packets =
+        wait_for("packets in the store", || read().filter(|packets| packets.len() >= at_least))?;
     Ok(packets.into_iter().map(|packet| packet.record.escalation).collect())
 }
 
@@ -33,7 +35,8 @@ fn an_open_incident_outlives_a_wrong_reload_a_right_one_and_a_kill() -> Result<(
     agent.configure(NO_BROKER, "")?;
     agent.start()?;
 
-    let fence = "[site]\nposition = { lat = 56.0, lon = -1.0 }\n[[zone]]\nname = 'fence'\nradius = '100 m'";
+    let fence =
+        "[site]\nposition = { lat = 56.0, lon = -1.0 }\n[[zone]]\nname = 'fence'\nradius = '100 m'";
     reload(&mut agent, NO_BROKER, fence, "the config was reloaded")?;
     agent.http.post("/v1/events", SIGHTING)?;
     wait_until("the breach", || agent.log().contains("perimeter_breach_candidate"))?;
@@ -50,9 +53,18 @@ fn a_reload_moves_the_uplink_and_does_not_replay_a_recording() -> Result<()> {
     agent.configure(NO_BROKER, &sensor)?;
     agent.start()?;
     stored(&agent, 2)?;
-    reload(&mut agent, &format!("mqtt://127.0.0.1:{}", embedded_broker()?), &sensor, "the config was reloaded")?;
-    let status = agent.http.wait_for_status("the drain", |status| status["queue"]["pending"] == 0)?;
-    assert_eq!((&status["queue"]["accepted"], &status["sensors"][0]["state"]), (&2.into(), &"finished".into()));
+    reload(
+        &mut agent,
+        &format!("mqtt://127.0.0.1:{}", embedded_broker()?),
+        &sensor,
+        "the config was reloaded",
+    )?;
+    let status =
+        agent.http.wait_for_status("the drain", |status| status["queue"]["pending"] == 0)?;
+    assert_eq!(
+        (&status["queue"]["accepted"], &status["sensors"][0]["state"]),
+        (&2.into(), &"finished".into())
+    );
     Ok(())
 }
 
@@ -63,8 +75,14 @@ fn an_open_but_silent_source_is_deaf_until_it_is_heard_again() -> Result<()> {
     agent.http.wait_for_status("deafness", |status| status["sensors"][0]["state"] == "deaf")?;
     let raised = stored(&agent, 1)?.remove(0);
     assert_eq!(raised.packet.event_label.as_str(), "operator_attention_required");
-    assert!(raised.packet.summary.as_str().starts_with("Sensor feed is deaf"), "{}", raised.packet.summary);
+    assert!(
+        raised.packet.summary.as_str().starts_with("Sensor feed is deaf"),
+        "{}",
+        raised.packet.summary
+    );
 
     std::fs::write(agent.folder.path().join("said"), "{\"class\":\"TPV\",\"mode\":1}\n")?;
-    wait_until("the all-clear", || stored(&agent, 2).is_ok_and(|all| all.iter().any(|one| one.state == IncidentState::Closed)))
+    wait_until("the all-clear", || {
+        stored(&agent, 2).is_ok_and(|all| all.iter().any(|one| one.state == IncidentState::Closed))
+    })
 }
