@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -481,13 +482,20 @@ impl Uplink {
         replaced && self.broker.options("").is_ok()
     }
 
-    fn receive(&mut self, session: &mut Session, packet: Incoming) {
+    /// Drops what the downlink has no room for, as it heals gaps. Places are kept for news of the
+/// connection, and large payloads do not pile up.
+fn pass_down(&self, kind: fn(Bytes) -> Inbound, payload: Bytes) {
+let (free, all) = (self.inbound.capacity(), self.inbound.max_capacity());
+if free > if payload.len() > 96 << 10 { all - 4 } else { 8 } { let _ = self.inbound.try_send(kind(payload)); }
+}
+
+fn receive(&mut self, session: &mut Session, packet: Incoming) {
         session.parsed_bytes = self.meter.tally().received;
         let Incoming::Publish(Publish { topic, payload, properties, .. }) = packet else { return };
         let topic = str::from_utf8(&topic).ok().and_then(|topic| topic.parse::<Topic>().ok());
         match topic.filter(|topic| topic.node == self.node).map(|topic| topic.channel) {
-            Some(Channel::LiveWire) => drop(self.inbound.try_send(Inbound::LiveWire(payload))),
-            Some(Channel::Policy) => drop(self.inbound.try_send(Inbound::Policy(payload))),
+            Some(Channel::LiveWire) => self.pass_down(Inbound::LiveWire, payload),
+            Some(Channel::Policy) => self.pass_down(Inbound::Policy, payload),
             Some(Channel::Receipts) => match Receipt::decode(&payload) {
                 Ok(receipt) => self.flow.receipt(Instant::now(), receipt),
                 Err(refusal) => {
