@@ -10,9 +10,11 @@ use rooivalk_contracts::link::NodeKey;
 use super::ledger::Ledger;
 use crate::Fault;
 
+/// The database's name in the state directory.
 pub const DATABASE: &str = "store.db";
 const LOCK: &str = "store.lock";
-const KEY: &str = "node.key";
+/// The key's name in the state directory.
+pub const KEY: &str = "node.key";
 
 /// A state directory that this process has to itself.
 pub struct Home {

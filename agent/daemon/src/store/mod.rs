@@ -35,7 +35,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, oneshot, watch};
 
 pub(crate) use self::engine::Engine;
-pub use self::home::{load_key, make_key};
+pub use self::home::{DATABASE, KEY, load_key, make_key};
 pub(crate) use self::now::Now;
 pub(crate) use self::outbox::{Cargo, Order, Report, Supply, TELEMETRY};
 pub use self::reader::{Blob, Delivery, Reader, StoredPacket};

@@ -23,6 +23,17 @@ fn find<'a, T: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a 
     error.downcast_ref().or_else(|| find(inner?))
 }
 
+/// Whether the broker sent more than the client said it would take.
+pub(super) fn is_oversized(error: &StateError) -> bool {
+    matches!(
+        error,
+        StateError::IncomingPacketTooLarge { .. }
+            | StateError::Deserialization(
+                rumqttc::mqttbytes::Error::PayloadSizeLimitExceeded { .. }
+            )
+    )
+}
+
 fn date(time: &UnixTime) -> Timestamp {
     Timestamp::from_seconds(time.as_secs() as f64)
 }
@@ -51,6 +62,10 @@ impl Broker {
                 Fault::new(format!("{url} ended the session: {reason_code:?}"), fix)
             }
             (ConnectionError::MqttState(StateError::ConnectionAborted), _) => self.hang_up(),
+            (ConnectionError::MqttState(error), _) if is_oversized(error) => Fault::new(
+                format!("{url} sent an oversized message"),
+                "clear the retained messages on this node's topics",
+            ),
             (_, Some(error)) => self.explain_io(error),
             _ => Fault::new(
                 format!("{url} breaks the protocol: {}", printable(&error.to_string(), 200)),

@@ -20,6 +20,7 @@ use tokio::time::{sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::backoff::Attempt;
+use super::explain::is_oversized;
 use super::flow::{MAX_MESSAGES, Terms, Verdict};
 use super::holds::Obstacle;
 use super::{Inbound, LinkState, Outbound, Uplink};
@@ -242,7 +243,7 @@ impl Uplink {
         if session.accepted_at.is_none() {
             return false;
         }
-        let oversized = matches!(state, Some(StateError::IncomingPacketTooLarge { .. }));
+        let oversized = state.is_some_and(is_oversized);
         // On a slow link, a long message starves the keep-alive.
         let young = session.ready_at.is_some_and(|at| at.elapsed() < SECOND * 90);
         let swamped = matches!(state, Some(StateError::AwaitPingResp))
@@ -483,13 +484,15 @@ impl Uplink {
     }
 
     /// Drops what the downlink has no room for, as it heals gaps. Places are kept for news of the
-/// connection, and large payloads do not pile up.
-fn pass_down(&self, kind: fn(Bytes) -> Inbound, payload: Bytes) {
-let (free, all) = (self.inbound.capacity(), self.inbound.max_capacity());
-if free > if payload.len() > 96 << 10 { all - 4 } else { 8 } { let _ = self.inbound.try_send(kind(payload)); }
-}
+    /// connection, and large payloads do not pile up.
+    fn pass_down(&self, kind: fn(Bytes) -> Inbound, payload: Bytes) {
+        let (free, all) = (self.inbound.capacity(), self.inbound.max_capacity());
+        if free > if payload.len() > 96 << 10 { all - 4 } else { 8 } {
+            let _ = self.inbound.try_send(kind(payload));
+        }
+    }
 
-fn receive(&mut self, session: &mut Session, packet: Incoming) {
+    fn receive(&mut self, session: &mut Session, packet: Incoming) {
         session.parsed_bytes = self.meter.tally().received;
         let Incoming::Publish(Publish { topic, payload, properties, .. }) = packet else { return };
         let topic = str::from_utf8(&topic).ok().and_then(|topic| topic.parse::<Topic>().ok());

@@ -1,5 +1,6 @@
 //! Benchmarks. Each drives the real programs and prints its figures beside a peer's from the same run.
 
+mod link;
 mod live_wire;
 mod report;
 
@@ -8,7 +9,7 @@ pub use report::{Cost, Report, Target, percentile_ms, time};
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[("live-wire", live_wire::run)];
+const BENCHMARKS: &[(&str, Benchmark)] = &[("link", link::run), ("live-wire", live_wire::run)];
 
 /// Measures the agent and the collector beside their peers.
 #[derive(Debug, clap::Args)]

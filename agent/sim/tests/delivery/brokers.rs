@@ -6,14 +6,17 @@ use rooivalk_sim::rig::{Agent, Client, Collector, Link, Mosquitto, Proxy};
 
 use crate::*;
 
-const SLOW: Link = Link::Up { round_trip: Duration::from_millis(50), bits_per_second: Some(256_000) };
+const SLOW: Link =
+    Link::Up { round_trip: Duration::from_millis(50), bits_per_second: Some(256_000) };
 
 #[test]
 #[ignore = "needs Mosquitto"]
 fn a_link_that_goes_silent_mid_drain_is_noticed_and_loses_nothing() {
     let broker = Mosquitto::started().unwrap();
-    let (subscriber, proxy) =
-        (Client::subscribe(broker.port, ESCALATIONS).unwrap(), Proxy::start(broker.port, SLOW).unwrap());
+    let (subscriber, proxy) = (
+        Client::subscribe(broker.port, ESCALATIONS).unwrap(),
+        Proxy::start(broker.port, SLOW).unwrap(),
+    );
     let agent = Agent::started(&proxy.url(), "").unwrap();
     post(&agent, 0..400);
     wait_for_numbers(&subscriber, 0..5);
@@ -28,8 +31,10 @@ fn a_link_that_goes_silent_mid_drain_is_noticed_and_loses_nothing() {
 #[ignore = "needs Mosquitto"]
 fn an_idle_link_that_goes_silent_is_noticed_and_the_broker_publishes_the_will() {
     let broker = Mosquitto::started().unwrap();
-    let (watcher, proxy) =
-        (Client::subscribe(broker.port, STATUS).unwrap(), Proxy::start(broker.port, Link::FAST).unwrap());
+    let (watcher, proxy) = (
+        Client::subscribe(broker.port, STATUS).unwrap(),
+        Proxy::start(broker.port, Link::FAST).unwrap(),
+    );
     let agent = Agent::started(&proxy.url(), "").unwrap();
     watcher.wait_for("a heartbeat", |status| status.json()["state"] == "online").unwrap();
     proxy.set(Link::Silent);
@@ -45,7 +50,10 @@ fn a_wrong_acl_or_no_subscriber_deletes_nothing() {
     broker.start("acl_file acl").unwrap();
     let agent = Agent::started(&broker.url(), "").unwrap();
     post(&agent, 0..50);
-    wait_for_link(&agent, "not authorized to publish on rooivalk/v1/depot-north/mast-2/escalations");
+    wait_for_link(
+        &agent,
+        "not authorized to publish on rooivalk/v1/depot-north/mast-2/escalations",
+    );
     broker.start("").unwrap();
     wait_for_link(&agent, "no matching subscribers");
     wait_for_queue(&agent, "pending", 50);
@@ -111,7 +119,8 @@ fn a_clock_that_starts_in_1970_and_then_steps_stops_nothing() {
         std::fs::rename(clock.with_extension("new"), &clock).unwrap();
     };
     set_clock(1970);
-    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+    let library =
+        format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
     assert!(std::path::Path::new(&library).exists(), "install libfaketime");
     let mut command = agent.command(&["run"]).unwrap();
     command.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", &clock);

@@ -18,7 +18,10 @@ fn two_hundred_kills_lose_nothing_that_was_acknowledged() {
         let http = agent.http.clone();
         // A post that got no answer is sent again after the restart, as a careful client would.
         let poster = std::thread::spawn(move || {
-            (next..next + 12).step_by(2).find(|&n| try_post(&http, n..n + 2) != 200).unwrap_or(next + 12)
+            (next..next + 12)
+                .step_by(2)
+                .find(|&n| try_post(&http, n..n + 2) != 200)
+                .unwrap_or(next + 12)
         });
         std::thread::sleep(Duration::from_micros(rng.u64(..12_000)));
         agent.kill();
@@ -49,7 +52,9 @@ fn a_zeroed_store_is_told_to_the_cloud_and_restarted_numbers_are_not_duplicates(
     collector.wait_for_packets(41).unwrap();
     let lines = json_lines(&collector.process.stdout()).unwrap();
     assert_eq!(lines.iter().filter(|line| line["seq"] == 2).count(), 2);
-    assert!(lines.iter().any(|line| line["packet"]["event_label"] == "operator_attention_required"));
+    assert!(
+        lines.iter().any(|line| line["packet"]["event_label"] == "operator_attention_required")
+    );
     assert!(agent.state_dir().join("store.db.damaged-1").exists());
 }
 
@@ -60,15 +65,21 @@ fn on_a_full_disk_live_packets_go_and_posts_get_507_until_there_is_room() {
     let mut agent = Agent::started(&format!("mqtt://127.0.0.1:{port}"), "").unwrap();
     post(&agent, 0..5);
     let pid = Pid::from_raw(agent.process().unwrap().id().cast_signed());
-    let limit_files = |current| prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+    let limit_files =
+        |current| prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
     limit_files(Some(0));
     assert_eq!(try_post(&agent.http, 5..10), 507);
     sight_a_drone(&agent);
-    subscriber.wait_for("the live packet", |packet| packet.property("risk") == Some("high")).unwrap();
+    subscriber
+        .wait_for("the live packet", |packet| packet.property("risk") == Some("high"))
+        .unwrap();
     limit_files(None);
     post(&agent, 5..10);
     wait_for_numbers(&subscriber, 0..10);
     let accepted = wait_for_queue(&agent, "pending", 0)["accepted"].as_u64().unwrap();
     agent.start().unwrap();
-    assert!(accepted > 10 && wait_for_queue(&agent, "dropped", 0)["accepted"].as_u64() >= Some(accepted));
+    assert!(
+        accepted > 10
+            && wait_for_queue(&agent, "dropped", 0)["accepted"].as_u64() >= Some(accepted)
+    );
 }

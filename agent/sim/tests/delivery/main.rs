@@ -49,7 +49,8 @@ fn sight_a_drone(agent: &Agent) {
 /// The numbers of the posted packets that a plain subscriber has had.
 fn numbers(subscriber: &Client) -> BTreeSet<u64> {
     let messages = subscriber.received();
-    let read = |it: &rooivalk_sim::rig::Message| Sealed::from_escalation(&it.payload, &it.properties);
+    let read =
+        |it: &rooivalk_sim::rig::Message| Sealed::from_escalation(&it.payload, &it.properties);
     let ids = messages.iter().flat_map(read).map(|it| it.records[0].escalation.packet.event_id);
     ids.map(|id| id.as_u64_pair()).filter(|id| id.0 == 1).map(|id| id.1).collect()
 }
@@ -63,8 +64,10 @@ fn wait_for_numbers(subscriber: &Client, wanted: Range<u64>) {
 
 fn wait_for_queue(agent: &Agent, key: &str, count: u64) -> Value {
     let what = format!("queue.{key} to be {count}");
-    let queue = agent.http.wait_for_status(&what, |it| it["queue"][key] == count).unwrap()["queue"].take();
-    let sum: u64 = ["delivered", "pending", "dropped"].map(|key| queue[key].as_u64().unwrap()).iter().sum();
+    let queue =
+        agent.http.wait_for_status(&what, |it| it["queue"][key] == count).unwrap()["queue"].take();
+    let sum: u64 =
+        ["delivered", "pending", "dropped"].map(|key| queue[key].as_u64().unwrap()).iter().sum();
     assert_eq!(queue["accepted"], sum);
     queue
 }

@@ -34,7 +34,8 @@ struct Disk {
 
 static DISK: LazyLock<Mutex<Disk>> = LazyLock::new(Mutex::default);
 // SAFETY: a null name asks for the default VFS, which lives for ever.
-static REAL_VFS: LazyLock<usize> = LazyLock::new(|| unsafe { sqlite3_vfs_find(std::ptr::null()) } as usize);
+static REAL_VFS: LazyLock<usize> =
+    LazyLock::new(|| unsafe { sqlite3_vfs_find(std::ptr::null()) } as usize);
 
 impl Disk {
     /// The synced bytes, with none, some or all of the blocks written since.
@@ -70,7 +71,8 @@ unsafe extern "C" fn open(
         if code == 0 && path.contains(WATCHED) {
             let methods = *(*file).pMethods;
             DISK.lock().unwrap().open.insert(file as usize, (path.into(), methods));
-            (*file).pMethods = Box::leak(Box::new(sqlite3_io_methods { xSync: Some(sync), ..methods }));
+            (*file).pMethods =
+                Box::leak(Box::new(sqlite3_io_methods { xSync: Some(sync), ..methods }));
         }
         code
     }

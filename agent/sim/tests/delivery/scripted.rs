@@ -32,7 +32,8 @@ struct Seen {
 }
 
 fn start(script: Script) -> (Agent, Arc<Mutex<Seen>>) {
-    let (listener, seen) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Seen>>::default());
+    let (listener, seen) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Seen>>::default());
     let (url, shared) = (format!("mqtt://{}", listener.local_addr().unwrap()), seen.clone());
     std::thread::spawn(move || {
         for socket in listener.incoming().flatten() {
@@ -58,26 +59,47 @@ fn serve(mut socket: TcpStream, script: &Script, seen: &Mutex<Seen>) -> Option<(
             match packet {
                 Packet::Connect(..) => {
                     let size = script.terms.len() as u8;
-                    socket.write_all(&[&[0x20, size + 3, 0, 0, size], script.terms].concat()).ok()?;
+                    socket
+                        .write_all(&[&[0x20, size + 3, 0, 0, size], script.terms].concat())
+                        .ok()?;
                 }
                 Packet::Subscribe(request) => {
-                    let return_codes = vec![SubscribeReasonCode::Success(QoS::AtLeastOnce); request.filters.len()];
-                    answers.push(Packet::SubAck(SubAck { pkid: request.pkid, return_codes, properties: None }));
-                    let wanting = request.filters.iter().filter(|it| it.retain_forward_rule != RetainForwardRule::Never);
-                    for filter in wanting.filter(|it| script.retained_bytes > 0 && it.path.ends_with("policy")) {
+                    let return_codes =
+                        vec![SubscribeReasonCode::Success(QoS::AtLeastOnce); request.filters.len()];
+                    answers.push(Packet::SubAck(SubAck {
+                        pkid: request.pkid,
+                        return_codes,
+                        properties: None,
+                    }));
+                    let wanting = request
+                        .filters
+                        .iter()
+                        .filter(|it| it.retain_forward_rule != RetainForwardRule::Never);
+                    for filter in wanting
+                        .filter(|it| script.retained_bytes > 0 && it.path.ends_with("policy"))
+                    {
                         let payload = vec![b'x'; script.retained_bytes];
-                        answers.push(Packet::Publish(Publish::new(&filter.path, QoS::AtMostOnce, payload, None)));
+                        answers.push(Packet::Publish(Publish::new(
+                            &filter.path,
+                            QoS::AtMostOnce,
+                            payload,
+                            None,
+                        )));
                     }
                 }
                 Packet::Publish(publish) => {
-                    if script.poison.is_some_and(|text| String::from_utf8_lossy(&publish.payload).contains(text)) {
+                    if script.poison.is_some_and(|text| {
+                        String::from_utf8_lossy(&publish.payload).contains(text)
+                    }) {
                         return None;
                     }
                     unanswered.push(Packet::PubAck(PubAck::new(publish.pkid, None)));
                     let mut seen = seen.lock().unwrap();
                     seen.most_in_flight = seen.most_in_flight.max(unanswered.len());
                     seen.largest = seen.largest.max(publish.size());
-                    seen.payloads.extend(publish.topic.ends_with(b"escalations").then(|| publish.payload.to_vec()));
+                    seen.payloads.extend(
+                        publish.topic.ends_with(b"escalations").then(|| publish.payload.to_vec()),
+                    );
                 }
                 Packet::PingReq => answers.push(Packet::PingResp),
                 _ => {}
@@ -92,7 +114,8 @@ fn serve(mut socket: TcpStream, script: &Script, seen: &Mutex<Seen>) -> Option<(
 #[test]
 fn the_broker_s_receive_maximum_and_packet_size_are_obeyed() {
     // Receive Maximum 3, Maximum Packet Size 1,024.
-    let (agent, seen) = start(Script { terms: &[0x21, 0, 3, 0x27, 0, 0, 4, 0], ..Script::default() });
+    let (agent, seen) =
+        start(Script { terms: &[0x21, 0, 3, 0x27, 0, 0, 4, 0], ..Script::default() });
     let mut large = line(99);
     large["telemetry_refs"] = json!(vec![format!("blob://{}", "x".repeat(200)); 8]);
     assert_eq!(agent.http.post("/v1/escalations", &large.to_string()).unwrap().0, 200);

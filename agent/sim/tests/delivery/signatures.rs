@@ -21,7 +21,8 @@ print(len(messages), "verified")
 #[ignore = "needs Debian's python3-cryptography"]
 fn the_documented_python_verifies_the_chain_and_refuses_an_altered_packet() {
     let port = embedded_broker().unwrap();
-    let [packets, statuses] = [ESCALATIONS, STATUS].map(|filter| Client::subscribe(port, filter).unwrap());
+    let [packets, statuses] =
+        [ESCALATIONS, STATUS].map(|filter| Client::subscribe(port, filter).unwrap());
     let agent = Agent::started(&format!("mqtt://127.0.0.1:{port}"), "").unwrap();
     sight_a_drone(&agent);
     packets.wait_for("the sighting", |_| true).unwrap();
@@ -29,13 +30,18 @@ fn the_documented_python_verifies_the_chain_and_refuses_an_altered_packet() {
     wait_for_numbers(&packets, 0..2);
     let key = statuses.wait_for("a heartbeat", |_| true).unwrap().json()["public_key"].take();
     let messages = packets.received();
-    let rows = messages.iter().map(|it| json!([it.topic, it.properties, str::from_utf8(&it.payload).unwrap()]));
+    let rows = messages
+        .iter()
+        .map(|it| json!([it.topic, it.properties, str::from_utf8(&it.payload).unwrap()]));
     let input = json!([key, rows.collect::<Vec<_>>()]).to_string();
 
     let page = std::fs::read_to_string(workspace().join("docs/protocol.md")).unwrap();
     let lines = page.split("```python\n").nth(1).unwrap().split("```").next().unwrap();
     let run = |input: &str| {
-        let output = Command::new("/usr/bin/python3").args(["-c", &format!("{lines}{DRIVER}"), input]).output().unwrap();
+        let output = Command::new("/usr/bin/python3")
+            .args(["-c", &format!("{lines}{DRIVER}"), input])
+            .output()
+            .unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };
     assert_eq!(run(&input), format!("{} verified\n", messages.len()));

@@ -35,7 +35,8 @@ fn issue(authority: &Authority, name: &str, days: u64, stem: &Path) {
     let (mut params, key) = (params(name), KeyPair::generate().unwrap());
     params.not_after = (SystemTime::now() + Duration::from_secs(days * 86_400)).into();
     write_secret(&stem.with_extension("key"), &key.serialize_pem());
-    fs::write(stem.with_extension("pem"), params.signed_by(&key, authority).unwrap().pem()).unwrap();
+    fs::write(stem.with_extension("pem"), params.signed_by(&key, authority).unwrap().pem())
+        .unwrap();
 }
 
 /// A block of the page, by its first line.
@@ -52,12 +53,15 @@ fn a_replaced_certificate_is_used_with_no_restart() {
     fs::write(folder.join("ca.pem"), ca.pem()).unwrap();
     issue(&ca, "localhost", 365, &folder.join("broker"));
     // The test's own subscriber has no name, and reads on the plain listener.
-    fs::write(folder.join("acl"), format!("topic read #\n{}", documented("# /etc/mosquitto/acl"))).unwrap();
-    let settings = documented("# /etc/mosquitto/conf.d/rooivalk.conf").replace("/etc/mosquitto/", "");
+    fs::write(folder.join("acl"), format!("topic read #\n{}", documented("# /etc/mosquitto/acl")))
+        .unwrap();
+    let settings =
+        documented("# /etc/mosquitto/conf.d/rooivalk.conf").replace("/etc/mosquitto/", "");
     broker.start(&settings.replace("8883", &format!("{port} 127.0.0.1"))).unwrap();
     let subscriber = Client::subscribe(broker.port, ESCALATIONS).unwrap();
 
-    let files = "ca_file = 'ca.pem'\ncert_file = 'node.pem'\nkey_file = 'node.key'\nheartbeat = '1s'";
+    let files =
+        "ca_file = 'ca.pem'\ncert_file = 'node.pem'\nkey_file = 'node.key'\nheartbeat = '1s'";
     let mut agent = Agent::new(&format!("mqtts://localhost:{port}"), files).unwrap();
     let (ca_file, node) = (agent.folder.path().join("ca.pem"), agent.folder.path().join("node"));
     let stranger = authority("stranger");
@@ -80,11 +84,16 @@ fn a_replaced_certificate_is_used_with_no_restart() {
 #[ignore = "needs Mosquitto"]
 fn a_password_comes_from_a_systemd_credential_and_is_never_shown() {
     let mut broker = Mosquitto::new().unwrap();
-    let made = Command::new("mosquitto_passwd").args(["-cb", "users", "mast-2", "right-secret"]).current_dir(&broker.folder).status();
+    let made = Command::new("mosquitto_passwd")
+        .args(["-c", "-b", "users", "mast-2", "right-secret"])
+        .current_dir(&broker.folder)
+        .status();
     assert!(made.unwrap().success());
     broker.start("allow_anonymous false\npassword_file users").unwrap();
-    let mut agent = Agent::new(&broker.url(), "username = 'mast-2'\npassword_credential = 'mqtt'").unwrap();
-    let (mut command, credential) = (agent.command(&["run"]).unwrap(), agent.folder.path().join("mqtt"));
+    let mut agent =
+        Agent::new(&broker.url(), "username = 'mast-2'\npassword_credential = 'mqtt'").unwrap();
+    let (mut command, credential) =
+        (agent.command(&["run"]).unwrap(), agent.folder.path().join("mqtt"));
     command.env("CREDENTIALS_DIRECTORY", agent.folder.path());
     write_secret(&credential, "wrong-secret\n");
     agent.start_as(command).unwrap();

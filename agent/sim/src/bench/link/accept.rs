@@ -24,7 +24,9 @@ impl Floor {
     fn new() -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let db = Connection::open(folder.path().join("floor.db"))?;
-        db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE packets (body)")?;
+        db.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE packets (body)",
+        )?;
         let mut floor = Self { db, _folder: folder };
         floor.insert(&packets(QUEUED), 1000)?;
         Ok(floor)
@@ -48,9 +50,7 @@ pub fn losses(report: &mut Report) -> Result<()> {
     let (broker, subscriber) = subscribed_broker("")?;
     let proxy = Proxy::start(broker.port, Link::Cut)?;
     // A last packet shows when all that survived has come.
-    let lost = |last: &str| -> Result<f64> {
-        Ok(1000.0 - arrival(&subscriber, last)?.1 as f64)
-    };
+    let lost = |last: &str| -> Result<f64> { Ok(1000.0 - arrival(&subscriber, last)?.1 as f64) };
     let mut bridge = Bridge::start(proxy.port)?;
     bridge.publish(packets(1000))?;
     bridge.restart()?;
@@ -65,7 +65,12 @@ pub fn losses(report: &mut Report) -> Result<()> {
     agent.start()?;
     let last = [with_risk(&packets(1)[0], "low")];
     post(&agent, &last, 1, 1)?;
-    report.ratio("Lost of 1,000 acknowledged, `kill -9`", lost(&last[0])?, ("bridge", theirs), Target::AtMost(0.0));
+    report.ratio(
+        "Lost of 1,000 acknowledged, `kill -9`",
+        lost(&last[0])?,
+        ("bridge", theirs),
+        Target::AtMost(0.0),
+    );
     Ok(())
 }
 
@@ -84,8 +89,16 @@ pub fn rates(report: &mut Report) -> Result<()> {
             ours += post(&agent, &packets, clients, per_request)?.recip();
             theirs += floor.insert(&packets, group)?.recip();
         }
-        let (measure, peer) = (format!("Synced accepts a second, 20,000 queued, {how}"), format!("SQLite in groups of {group}"));
-        report.ratio(&measure, TURNS as f64 / ours, (&peer, TURNS as f64 / theirs), Target::AtLeast(share));
+        let (measure, peer) = (
+            format!("Synced accepts a second, 20,000 queued, {how}"),
+            format!("SQLite in groups of {group}"),
+        );
+        report.ratio(
+            &measure,
+            TURNS as f64 / ours,
+            (&peer, TURNS as f64 / theirs),
+            Target::AtLeast(share),
+        );
     }
     Ok(())
 }
@@ -98,7 +111,11 @@ pub fn disk_bytes(report: &mut Report) -> Result<()> {
     let before = written(&mut agent)?;
     post(&agent, &packets(COUNT), 1, 1)?;
     let after = written(&mut agent)?;
-    report.figure("Disk bytes per packet, one at a time", (after - before) as f64 / COUNT as f64, Target::AtMost(14_500.0));
+    report.figure(
+        "Disk bytes per packet, one at a time",
+        (after - before) as f64 / COUNT as f64,
+        Target::AtMost(14_500.0),
+    );
 
     let (broker, _subscriber) = subscribed_broker("")?;
     let mut agent = Agent::started(&broker.url(), "heartbeat = '1s'")?;
@@ -107,7 +124,11 @@ pub fn disk_bytes(report: &mut Report) -> Result<()> {
     let before = written(&mut agent)?;
     std::thread::sleep(Duration::from_secs(4));
     let idle = written(&mut agent)? - before;
-    report.figure("Disk bytes in four heartbeats, idle and connected", idle as f64, Target::AtMost(0.0));
+    report.figure(
+        "Disk bytes in four heartbeats, idle and connected",
+        idle as f64,
+        Target::AtMost(0.0),
+    );
     Ok(())
 }
 
@@ -128,6 +149,10 @@ pub fn large_queue(report: &mut Report) -> Result<()> {
     agent.start()?;
     subscriber.wait_for("the first packet", |_| true)?;
     let first = subscriber.received().first().context("no packet")?.arrived - started;
-    report.figure("Start after `kill -9` to first packet, a million queued, s", first.as_secs_f64(), Target::AtMost(1.0));
+    report.figure(
+        "Start after `kill -9` to first packet, a million queued, s",
+        first.as_secs_f64(),
+        Target::AtMost(1.0),
+    );
     Ok(())
 }

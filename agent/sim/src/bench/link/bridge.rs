@@ -43,7 +43,9 @@ impl Bridge {
         for packet in packets {
             client.publish(TOPIC, packet.into_bytes(), PublishOptions::at_least_once())?;
         }
-        let answers = connection.iter().filter(|event| matches!(event, Err(_) | Ok(Event::Incoming(Incoming::PubAck(_)))));
+        let answers = connection
+            .iter()
+            .filter(|event| matches!(event, Err(_) | Ok(Event::Incoming(Incoming::PubAck(_)))));
         Ok(answers.take(count).try_for_each(|answer| answer.map(drop))?)
     }
 }

@@ -13,7 +13,8 @@ use crate::rig::{Agent, Client, Collector, Link, Message, Mosquitto, Proxy, wait
 pub const JSON: &str = "encoding = 'json'";
 pub const COMPACT: &str = "encoding = 'compact'";
 
-const NARROW: Link = Link::Up { round_trip: Duration::from_millis(100), bits_per_second: Some(64_000) };
+const NARROW: Link =
+    Link::Up { round_trip: Duration::from_millis(100), bits_per_second: Some(64_000) };
 const LONG: Link = Link::Up { round_trip: Duration::from_millis(600), bits_per_second: None };
 
 /// A broker with Receive Maximum 20, and a plain subscriber to the packets of `encoding`.
@@ -28,7 +29,9 @@ pub fn subscribed_broker(encoding: &str) -> Result<(Mosquitto, Client)> {
 /// The `event_id` of each packet in a message.
 pub fn ids(message: &Message) -> Vec<String> {
     match Sealed::from_batch(&message.payload) {
-        Ok(batch) => batch.records.iter().map(|it| it.escalation.packet.event_id.to_string()).collect(),
+        Ok(batch) => {
+            batch.records.iter().map(|it| it.escalation.packet.event_id.to_string()).collect()
+        }
         Err(_) => message.json()["event_id"].as_str().map(str::to_owned).into_iter().collect(),
     }
 }
@@ -95,18 +98,26 @@ pub fn wire_bytes(report: &mut Report) -> Result<()> {
     wait_until("the bridge's drain", || subscriber.received().len() >= COUNT)?;
     let peer = ("bridge", per_packet(&proxy));
 
-    let mixed = packets(COUNT).into_iter().map(|it| with_risk(&it, ["low", "medium", "high"][fastrand::usize(..3)]));
+    let mixed = packets(COUNT)
+        .into_iter()
+        .map(|it| with_risk(&it, ["low", "medium", "high"][fastrand::usize(..3)]));
     for (how, encoding, backlog, target) in [
         ("compact", COMPACT, packets(COUNT), Target::AtMost(0.25)),
         ("compact, three lanes shuffled", COMPACT, mixed.collect(), Target::None),
         ("JSON, signed", JSON, packets(COUNT), Target::None),
     ] {
         let broker = Mosquitto::started()?;
-        let (proxy, collector) = (Proxy::start(broker.port, Link::FAST)?, Collector::start(&broker.url(), &[])?);
+        let (proxy, collector) =
+            (Proxy::start(broker.port, Link::FAST)?, Collector::start(&broker.url(), &[])?);
         let agent = draining_agent(encoding, &backlog, &proxy)?;
         collector.wait_for_packets(COUNT)?;
         agent.http.wait_for_status("the receipts", |it| it["queue"]["unconfirmed"] == 0)?;
-        report.ratio(&format!("Wire bytes per packet in a drain, {how}"), per_packet(&proxy), peer, target);
+        report.ratio(
+            &format!("Wire bytes per packet in a drain, {how}"),
+            per_packet(&proxy),
+            peer,
+            target,
+        );
     }
     Ok(())
 }
@@ -133,13 +144,16 @@ pub fn long_link(report: &mut Report) -> Result<()> {
     bridge.publish(packets(400))?;
     proxy.set(LONG);
     let peer = ("bridge", drain_rate(&subscriber, 400)?);
-    for (how, encoding, count, times) in [("compact", COMPACT, 20_000, 100.0), ("JSON", JSON, 400, 0.9)] {
+    for (how, encoding, count, times) in
+        [("compact", COMPACT, 20_000, 100.0), ("JSON", JSON, 400, 0.9)]
+    {
         let (broker, subscriber) = subscribed_broker(encoding)?;
         let proxy = Proxy::start(broker.port, Link::Cut)?;
         let agent = Agent::started(&proxy.url(), encoding)?;
         fill(&agent, count)?;
         proxy.set(LONG);
-        let measure = format!("Packets a second at 600 ms, Receive Maximum 20, {how}, {count} queued");
+        let measure =
+            format!("Packets a second at 600 ms, Receive Maximum 20, {how}, {count} queued");
         report.ratio(&measure, drain_rate(&subscriber, count)?, peer, Target::AtLeast(times));
     }
     Ok(())

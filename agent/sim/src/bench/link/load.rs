@@ -13,7 +13,12 @@ use crate::rig::{Agent, free_port};
 /// A packet of about 300 bytes with its own figures and ref, and a random id, which is the dearest kind.
 pub fn packet(rng: &mut Rng) -> String {
     let id = uuid::Builder::from_random_bytes(rng.u128(..).to_be_bytes()).into_uuid();
-    let summary = format!("Hopper at {} MHz, {} dB, {} bursts.", rng.u32(2400..2484), rng.u32(6..40), rng.u32(5..900));
+    let summary = format!(
+        "Hopper at {} MHz, {} dB, {} bursts.",
+        rng.u32(2400..2484),
+        rng.u32(6..40),
+        rng.u32(5..900)
+    );
     let (confidence, digest) = (rng.u32(80..100), [rng.u128(..), rng.u128(..)]);
     format!(
         r#"{{"event_id":"{id}","site_id":"depot-north","event_label":"rf_anomaly","summary":"{summary}","confidence":0.{confidence},"telemetry_refs":["blob://depot-north/{:032x}{:032x}"],"requires_cloud_analysis":false}}"#,
@@ -58,7 +63,8 @@ pub fn post(agent: &Agent, packets: &[String], clients: usize, per_request: usiz
     }
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         let started = Instant::now();
-        let clients: JoinSet<_> = shares.into_iter().map(|requests| client(port, requests)).collect();
+        let clients: JoinSet<_> =
+            shares.into_iter().map(|requests| client(port, requests)).collect();
         clients.join_all().await.into_iter().collect::<Result<()>>()?;
         Ok(packets.len() as f64 / started.elapsed().as_secs_f64())
     })

@@ -25,7 +25,8 @@ pub fn run(report: &mut Report) -> Result<()> {
     drain::long_link(report)?;
     let bridge = bridge_alarm.join().map_err(|_| anyhow!("the bridge's thread panicked"))??;
     for (encoding, seconds) in alarms {
-        let measure = format!("Alarm behind 5,000 at 64 kbit/s and 100 ms, {encoding}, worst of 5, s");
+        let measure =
+            format!("Alarm behind 5,000 at 64 kbit/s and 100 ms, {encoding}, worst of 5, s");
         report.ratio(&measure, seconds, ("bridge", bridge), Target::AtMost(0.01));
     }
     Ok(())
