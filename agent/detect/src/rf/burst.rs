@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::Excerpt;
 use super::band::Band;
+use super::grid::FRAMES_PER_ROW;
 use super::look::Look;
 
 /// How a burst was found.
@@ -69,6 +70,11 @@ impl Burst {
         self.band.width()
     }
 
+    /// The width of a bin, which sets how well its frequencies are known.
+    pub fn bin_hz(&self) -> f64 {
+        FRAMES_PER_ROW as f64 / self.resolution
+    }
+
     pub fn snr_db(&self) -> f32 {
         10.0 * self.snr.max(1.0).log10()
     }
@@ -76,6 +82,11 @@ impl Burst {
     /// Whether both its ends were seen.
     pub fn is_whole(&self) -> bool {
         self.hidden_before == 0.0 && self.hidden_after == 0.0
+    }
+
+    /// Whether something hid it for a while in the middle.
+    pub fn was_interrupted(&self) -> bool {
+        self.clear.end - self.clear.start < self.length() - self.resolution
     }
 
     /// Whether its true length can lie in `lengths`.
@@ -94,6 +105,7 @@ impl Burst {
     }
 
     pub fn has_width_of(&self, other: &Self) -> bool {
-        self.width().max(other.width()) < 1.6 * self.width().min(other.width())
+        self.width().max(other.width())
+            < 1.5 * self.width().min(other.width()) + 0.7 * self.bin_hz()
     }
 }

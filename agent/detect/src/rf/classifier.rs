@@ -108,7 +108,7 @@ impl Classifier {
 
     /// Outside DJI's bands, 15 kHz OFDM is LTE without further proof.
     fn search_for_lte(&mut self, burst: &Burst, excerpt: &Excerpt) {
-        let is_in_doubt = burst.look.ofdm.is_some()
+        let is_in_doubt = burst.look.has_wide_ofdm()
             && burst.look.droneid_sync.is_none()
             && DJI.iter().any(|band| band.overlaps(burst.band));
         if is_in_doubt && self.search_balance > 0.0 {
@@ -141,7 +141,8 @@ fn is_echo(burst: &Burst, source: &Burst) -> bool {
     }
     let shared_edges =
         u8::from(burst.start < source.start + slack) + u8::from(burst.end > source.end - slack);
-    let is_recognised = burst.look.ofdm.is_some() && source.look.ofdm.is_none();
+    let is_recognised = burst.look.ofdm.is_some() && source.look.ofdm.is_none()
+        || burst.look.droneid_sync.is_some();
     match (burst.shape, source.shape) {
         _ if is_recognised => false,
         (Shape::Narrow, Shape::Wide) if burst.on_wide && burst.band.overlaps(source.band) => {

@@ -58,7 +58,14 @@ impl Entry {
                         && burst.length() < 1.3 * self.burst.length()
                         && (self.channels.center() - burst.band.center()).abs() < WIDEST_HOP_HZ
                 }
-                Role::Drone | Role::Occupant => self.burst.band.overlaps(burst.band),
+                Role::Drone => self.burst.band.overlaps(burst.band),
+                // A signal with a modulation of its own, or one that outlasts the occupant's, is no scrap.
+                Role::Occupant => {
+                    let is_unbroken = |burst: &Burst| burst.hidden_before.is_infinite();
+                    self.burst.band.overlaps(burst.band)
+                        && !(burst.shape == Shape::Narrow && burst.look.has_constant_envelope())
+                        && (is_unbroken(&self.burst) || !is_unbroken(burst))
+                }
                 Role::Traffic | Role::Unexplained => false,
             }
     }
@@ -97,7 +104,12 @@ impl Emitters {
         sink: Sink,
     ) {
         sink(Event::Burst(self.box_of(class, burst)));
-        if is_guess(class, &verdict) && self.entries.iter().any(|entry| entry.explains(burst)) {
+        if is_guess(class, &verdict)
+            && self
+                .entries
+                .iter()
+                .any(|entry| entry.class.name != class.name && entry.explains(burst))
+        {
             return;
         }
         let Some(index) = self.find_or_open(class, &verdict, burst) else { return };
@@ -213,7 +225,7 @@ impl Emitters {
 
 /// Whether the class rests on little more than the burst's size and band.
 fn is_guess(class: &Class, verdict: &Verdict) -> bool {
-    matches!(class.role, Role::Traffic | Role::Unexplained) && verdict.confidence < 0.7
+    class.role != Role::Drone && verdict.confidence < 0.7
 }
 
 /// What was measured of the deciding burst, whatever its class.

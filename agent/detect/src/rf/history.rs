@@ -13,8 +13,9 @@ const LTE_MEMORY_S: f64 = 5.0;
 pub(super) struct History {
     /// Narrow bursts: brief ones, which no drone link sends, those as wide as Bluetooth, and thinner ones.
     narrow: [HistoryBuf<Burst, 192>; 3],
-    /// All others, and of those the ones with 15 kHz OFDM or a line comb.
     wide: HistoryBuf<Burst, 64>,
+    steady: HistoryBuf<Burst, 32>,
+    /// Bursts with wide 15 kHz OFDM or a line comb.
     structured: HistoryBuf<Burst, 64>,
     /// When and where each search for LTE's sync symbol was made, and the last that found it.
     searches: HistoryBuf<(f64, Band), 64>,
@@ -27,11 +28,13 @@ impl History {
             let is_brief = !burst.may_last(280e-6..=f64::MAX);
             let table = if is_brief { 0 } else { 1 + usize::from(burst.width() < 330e3) };
             self.narrow[table].write(burst.clone());
-        } else {
+        } else if burst.shape == Shape::Wide {
             self.wide.write(burst.clone());
+        } else if burst.shape == Shape::Steady {
+            self.steady.write(burst.clone());
         }
         if burst.look.line_comb.is_some()
-            || burst.shape != Shape::Narrow && burst.look.ofdm.is_some()
+            || burst.shape != Shape::Narrow && burst.look.has_wide_ofdm()
         {
             self.structured.write(burst.clone());
         }
@@ -43,7 +46,7 @@ impl History {
         burst: &'a Burst,
         seconds: f64,
     ) -> impl Iterator<Item = &'a Burst> + Clone {
-        let tables = &self.narrow[usize::from(burst.length() > 350e-6)..];
+        let tables = &self.narrow[usize::from(burst.may_last(350e-6..=f64::MAX))..];
         let recent = move |other: &&Burst| other.end > burst.start - seconds;
         tables
             .iter()
@@ -51,9 +54,17 @@ impl History {
             .filter(|other| other.start < burst.start && other.has_width_of(burst))
     }
 
-    /// The latest bursts that are not narrow. They include those up to some milliseconds after the newest.
+    /// The latest wide bursts. They include those up to some milliseconds after the newest.
     pub fn wide(&self) -> impl Iterator<Item = &Burst> + Clone {
         self.wide.iter()
+    }
+
+    /// Whether `burst` is a steady signal that an earlier survey saw too, and so no long packet that was on
+    /// when the floor was first learned.
+    pub fn has_lasted(&self, burst: &Burst) -> bool {
+        let saw_it =
+            |other: &Burst| other.band.overlaps(burst.band) && burst.start - other.start > 35e-3;
+        burst.shape == Shape::Steady && self.steady.iter().any(saw_it)
     }
 
     /// Bursts with 15 kHz OFDM or a line comb that overlap `burst` in frequency, within `seconds` of it.

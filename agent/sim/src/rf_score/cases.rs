@@ -51,10 +51,10 @@ impl Case {
             } else {
                 &[Radio::RtlSdr, Radio::Hackrf]
             };
-            let mut scenes = lengths.iter().filter_map(|seconds| {
-                radios
+            let mut scenes = radios.iter().flat_map(|radio| {
+                lengths
                     .iter()
-                    .find_map(|radio| Scene::of(mode, *radio, snr_db.into(), *seconds, seed))
+                    .filter_map(|seconds| Scene::of(mode, *radio, snr_db.into(), *seconds, seed))
             });
             let mut scene = scenes.find(|scene| !mode.drone || scene.truth()[0].findable)?;
             scene.add_traffic(traffic);

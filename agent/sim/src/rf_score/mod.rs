@@ -33,6 +33,9 @@ pub struct Args {
     /// Other seeds give other scenes.
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Leaves out the scenes below this SNR, in dB.
+    #[arg(long, default_value_t = 0)]
+    least_snr: i32,
     /// Scores only the scenes whose names hold this text. Each failure is listed by name.
     #[arg(long, default_value = "")]
     only: String,
@@ -101,7 +104,7 @@ pub fn run(args: Args) -> Result<()> {
     let drone_classes = class_names().filter(|(_, is_drone)| *is_drone).map(|(name, _)| name);
     cases.extend(drone_classes.flat_map(|class| cases::drones(class, args.trials, args.seed)));
     cases.extend(cases::no_drones(args.minutes * 60.0, args.seed));
-    cases.retain(|case| case.name.contains(&args.only));
+    cases.retain(|case| case.name.contains(&args.only) && case.snr_db >= args.least_snr);
 
     let results = on_every_core(&cases)?;
     for (case, outcome) in results.iter().filter(|(case, outcome)| case.is_failed_by(outcome)) {

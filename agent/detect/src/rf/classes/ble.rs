@@ -9,7 +9,7 @@ use crate::rf::band::ISM_2400;
 pub const CLASS: Class = Class::new("ble", Role::Traffic, test);
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    let fits = burst.is_narrow(&[ISM_2400], 500e3..=2e6)
+    let fits = burst.is_narrow(&[ISM_2400], 400e3..=2e6)
         && burst.length() < 2.25e-3
         && (burst.look.is_keyed() || burst.look.envelope.is_none());
     if !fits {

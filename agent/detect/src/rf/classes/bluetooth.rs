@@ -20,7 +20,7 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
 }
 
 fn is_packet(burst: &Burst) -> bool {
-    burst.is_narrow(&[ISM_2400], 400e3..=1.3e6)
+    burst.is_narrow(&[ISM_2400], 280e3..=1.3e6)
         && burst.length() < 3e-3
         && burst.band.off_raster(2402e6, 1e6) < 250e3
         && burst.look.chirp_slope.is_none()

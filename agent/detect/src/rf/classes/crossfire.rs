@@ -5,8 +5,8 @@
 
 use super::{Burst, Class, History, Role, Verdict};
 use crate::rf::band::{ISM_868, ISM_915};
-use crate::rf::look::Look;
-use crate::rf::train::{Link, Train};
+
+use crate::rf::train::{Link, LookAlikes};
 
 pub const CLASS: Class = Class::new("crossfire", Role::Drone, test);
 
@@ -18,7 +18,9 @@ const FSK: Link = Link {
     period_s: 1.0 / 150.0,
     pair_s: None,
     dwell: 1,
-    modulation: Look::is_keyed,
+    // SiK's shortest packets are the same size, at 64 kBd.
+modulation: |look| look.is_keyed() && !look.baud.is_some_and(|baud| (62e3..66e3).contains(&baud)),
+cycle: Some(50), look_alikes: LookAlikes::Many,
 };
 
 const LORA: Link = Link {
@@ -26,10 +28,10 @@ const LORA: Link = Link {
     lengths_s: 3e-3..=19e-3,
     period_s: 20e-3,
     modulation: |look| look.chirp_slope.is_some(),
-    ..FSK
+    look_alikes: LookAlikes::Few, ..FSK
 };
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    let lora = || LORA.fit(burst, history).filter(|train| train.repeats == 0 && train.packets >= 5);
-    FSK.fit(burst, history).or_else(lora).filter(Train::is_hopping).map(|train| train.verdict())
+    let lora = || LORA.fit_hopping(burst, history).filter(|train| train.repeats == 0 && train.packets >= 4);
+    FSK.fit_hopping(burst, history).or_else(lora).map(|train| train.verdict())
 }

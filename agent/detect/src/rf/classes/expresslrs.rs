@@ -8,7 +8,7 @@
 use super::{Burst, Class, History, Role, Verdict};
 use crate::rf::band::{ISM_433, ISM_868, ISM_915, ISM_2400};
 use crate::rf::look::Look;
-use crate::rf::train::Link;
+use crate::rf::train::{Link, LookAlikes};
 
 pub const CLASS: Class = Class::new("expresslrs", Role::Drone, test);
 
@@ -19,11 +19,11 @@ const LORA_900: [(f64, f64); 6] = [(4.0, 3.216), (5.0, 4.38), (10.0, 6.69), (10.
 const FLRC: Link = Link {
     bands: &[ISM_2400],
     spread_hz: 80e6,
-    widths_hz: 300e3..=900e3,
+    widths_hz: 260e3..=900e3,
     lengths_s: 310e-6..=470e-6,
     period_s: 1e-3,
     pair_s: None,
-    dwell: 4,
+    dwell: 4, cycle: None, look_alikes: LookAlikes::Many,
     modulation: Look::is_keyed,
 };
 
@@ -36,26 +36,26 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
 
 fn lora(burst: &Burst, history: &History) -> Option<Verdict> {
     burst.look.chirp_slope?;
-    let (modes, link) = if burst.band.is_in(&[ISM_2400]) {
+    let is_2400 = burst.band.is_in(&[ISM_2400]);
+ let (modes, link) = if is_2400 {
         (&LORA_2400[..], Link { widths_hz: 480e3..=1.1e6, ..FLRC })
     } else {
         (&LORA_900[..], Link { bands: &[ISM_433, ISM_868, ISM_915], spread_hz: 24e6, widths_hz: 300e3..=680e3, ..FLRC })
     };
     let mut trains = modes.iter().filter_map(|(period_ms, length_ms)| {
         let mode = Link {
-            widths_hz: link.widths_hz.clone(),
+            look_alikes: LookAlikes::Few,
             lengths_s: length_ms * 0.85e-3..=length_ms * 1.12e-3,
             period_s: period_ms * 1e-3,
             modulation: |look| look.chirp_slope.is_some(),
-            ..link
-        };
+            ..link.clone() };
         mode.fit(burst, history)
     });
-    // Crossfire's LoRa mode has one of these periods, but no repeats.
-    trains.find(|train| train.hops >= 2 && train.packets >= 5 && train.repeats >= 2).map(|train| train.verdict())
+    // Below 1 GHz, Crossfire's LoRa mode fits some of these periods, but has no repeats.
+ trains.find(|train| train.hops >= 2 && train.packets >= 4 && (is_2400 || train.repeats >= 2)).map(|train| train.verdict())
 }
 
 fn keyed(burst: &Burst, history: &History) -> Option<Verdict> {
     let mut trains = [FLRC, Link { period_s: 2e-3, ..FLRC }, FSK].into_iter().filter_map(|link| link.fit(burst, history));
-    trains.find(|train| train.is_hopping() && train.repeats >= 3 && train.repeats * 4 >= train.packets).map(|train| train.verdict())
+    trains.find(|train| train.is_hopping && train.repeats >= 2 && train.repeats * 6 >= train.packets).map(|train| train.verdict())
 }

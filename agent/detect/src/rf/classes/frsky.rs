@@ -6,14 +6,14 @@
 use super::{Burst, Class, History, Role, Verdict};
 use crate::rf::band::ISM_2400;
 use crate::rf::look::Look;
-use crate::rf::train::{Link, Train};
+use crate::rf::train::{Link, LookAlikes};
 
 pub const CLASS: Class = Class::new("frsky", Role::Drone, test);
 
 const LINK: Link = Link {
     bands: &[ISM_2400],
     spread_hz: 75e6,
-    widths_hz: 30e3..=380e3,
+    cycle: Some(47), widths_hz: 30e3..=310e3, look_alikes: LookAlikes::Few,
     lengths_s: 2.5e-3..=8.3e-3,
     period_s: 9e-3,
     pair_s: None,
@@ -22,5 +22,5 @@ const LINK: Link = Link {
 };
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    LINK.fit(burst, history).filter(Train::is_hopping).map(|train| train.verdict())
+    LINK.fit_hopping(burst, history).map(|train| train.verdict())
 }

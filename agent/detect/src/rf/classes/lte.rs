@@ -7,7 +7,7 @@ use crate::rf::band::DJI;
 pub const CLASS: Class = Class::new("lte", Role::Occupant, test);
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    burst.look.ofdm.as_ref()?;
+    burst.look.ofdm.as_ref().filter(|ofdm| ofdm.symbols >= 5)?;
     if history.has_lte_at(burst) {
         Some(Verdict::new(0.95))
     } else {

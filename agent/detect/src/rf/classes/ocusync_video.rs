@@ -29,7 +29,7 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
 
 fn is_frame(burst: &Burst) -> bool {
     burst.shape != Shape::Narrow
-        && burst.look.ofdm.is_some()
+        && burst.look.has_wide_ofdm()
         && burst.look.droneid_sync.is_none()
         && burst.band.is_in(&DJI)
         // A probe is as wide as the span, so it says where the signal is only if the span is all in the band.

@@ -5,23 +5,23 @@
 
 use super::{Burst, Class, History, Role, Verdict};
 use crate::rf::band::ISM_2400;
-use crate::rf::train::Link;
+use crate::rf::train::{Link, LookAlikes};
 
 pub const CLASS: Class = Class::new("spektrum", Role::Drone, test);
 
 const LINK: Link = Link {
     bands: &[ISM_2400],
     spread_hz: 38e6,
-    widths_hz: 450e3..=2e6,
+    widths_hz: 350e3..=2e6,
     lengths_s: 1e-3..=1.75e-3,
     period_s: 11e-3,
     pair_s: Some(4e-3),
-    dwell: usize::MAX,
+    dwell: 1, cycle: None, look_alikes: LookAlikes::Many,
     // Chips keyed in phase dip in power at each change, though not as noise does.
     modulation: |look| look.chirp_slope.is_none() && look.envelope.is_some_and(|envelope| envelope < 1.65),
 };
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     let train = LINK.fit(burst, history)?;
-    (train.channels >= 2 && train.packets >= 5 || train.packets >= 10).then(|| train.verdict())
+    (train.channels >= 2 && train.packets >= 4 || train.packets >= 10).then(|| train.verdict())
 }

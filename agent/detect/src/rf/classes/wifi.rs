@@ -12,12 +12,12 @@ pub const CLASS: Class = Class::new("wifi", Role::Occupant, test);
 const BANDS: [Band; 2] = [Band::mhz(2400.0, 2495.0), Band::mhz(5150.0, 7125.0)];
 
 fn test(burst: &Burst, _: &History) -> Option<Verdict> {
-    if !burst.band.is_in(&BANDS) || burst.look.ofdm.is_some() {
+    if !burst.band.is_in(&BANDS) || burst.look.ofdm.is_some() || burst.look.line_comb.is_some() {
         return None;
     }
     if burst.look.wifi_prefix {
         return Some(Verdict::new(0.9));
     }
     let is_frame = burst.shape == Shape::Wide && burst.length() < 5.8e-3 && burst.hidden_before.is_finite();
-    (is_frame && (burst.width() > 8.8e6 || burst.truncated)).then(|| Verdict::new(0.6))
+    (is_frame && (burst.width() > 7e6 || burst.truncated && burst.width() > 0.6 * burst.span_hz.min(5e6))).then(|| Verdict::new(0.6))
 }

@@ -72,14 +72,35 @@ impl Floor {
     /// Learns from the next tile. If the floor has stepped up all across the span, returns by what factor.
     pub fn update(&mut self, tile: &[f32]) -> Option<f32> {
         let tiles_in = |seconds: f64| (seconds / self.tile_seconds).max(3.0) as f32;
-        let is_step = self.all_busy_for >= tiles_in(STEP_S);
-        let before = is_step.then(|| baseline(&self.levels));
-        let patience = if is_step { 2.0 } else { tiles_in(STEADY_S) };
+        let (patience, step_patience) = (tiles_in(STEADY_S), tiles_in(STEP_S));
+        let rise = if self.all_busy_for >= step_patience { self.step_up() } else { None };
         let Self { levels, inverse, busy_for, lowest, least, .. } = self;
         let busy = follow(tile, levels, inverse, busy_for, lowest, *least, patience);
-        let all_busy = busy as usize * 5 >= tile.len() * 4;
-        self.all_busy_for = if all_busy && !is_step { self.all_busy_for + 1.0 } else { 0.0 };
-        before.map(|before| baseline(&self.levels) / before)
+        self.all_busy_for =
+            if busy as usize * 5 >= tile.len() * 4 { self.all_busy_for + 1.0 } else { 0.0 };
+        rise
+    }
+
+    /// Raises the busy bins to their lowest, unless they are only the skirts of one strong, long packet.
+    fn step_up(&mut self) -> Option<f32> {
+        let lasted = std::mem::take(&mut self.all_busy_for) / 2.0;
+        let rise_of = |bin: usize| {
+            if self.busy_for[bin] >= lasted {
+                self.lowest[bin] * LOWEST_TO_MEAN * self.inverse[bin]
+            } else {
+                1.0
+            }
+        };
+        let rises: heapless::Vec<f32, MOST_BINS> = (0..self.levels.len()).map(rise_of).collect();
+        let rise = baseline(&rises);
+        if rises.iter().any(|other| *other > 100.0 * rise) {
+            return None;
+        }
+        for ((level, inverse), rise) in self.levels.iter_mut().zip(&mut self.inverse).zip(rises) {
+            *level *= rise;
+            *inverse = level.recip();
+        }
+        Some(rise)
     }
 }
 

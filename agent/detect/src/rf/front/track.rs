@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::runs::Run;
+use super::runs::{NARROW_THRESHOLD, Run, smaller};
 use crate::rf::band::Band;
 use crate::rf::burst::{Burst, Shape};
 use crate::rf::grid::Grid;
@@ -63,6 +63,18 @@ impl Track {
         self.hits >= if self.shape == Shape::Wide { 2 } else { 3 }
     }
 
+    /// How many rows it may be missing from and still go on. A faint one dips under the threshold, and a
+    /// faint thin one does so for longer.
+    pub fn patience(&self) -> u32 {
+        match self.hits {
+            ..2 => 0,
+            _ if self.shape == Shape::Wide || self.peak > 4.0 * NARROW_THRESHOLD => 1,
+            2 => 1,
+            6.. if self.strength < 8.0 * NARROW_THRESHOLD => 6,
+            _ => 2,
+        }
+    }
+
     pub fn touches(&self, run: &Run) -> bool {
         run.bins.start <= self.bins.end && self.bins.start <= run.bins.end
     }
@@ -71,8 +83,10 @@ impl Track {
     pub fn hit(&mut self, run: &Run, row: u64, ratios: &[f32], spectrum: &mut [f32]) {
         self.bins = self.bins.start.min(run.bins.start)..self.bins.end.max(run.bins.end);
         let bins = self.with_skirts(ratios.len());
+        // A strong narrow signal on top of a wide one must not pass for its middle.
+        let highest = 4.0 * run.peak;
         for (sum, ratio) in spectrum[bins.clone()].iter_mut().zip(&ratios[bins]) {
-            *sum += ratio - run.ground;
+            *sum += smaller(*ratio, highest) - run.ground;
         }
         self.hits += 1;
         if self.hits <= 2 {

@@ -131,9 +131,7 @@ impl Tracker {
                 }
                 Fate::Missing => {
                     track.misses += 1;
-                    let is_faint = shape == Shape::Narrow && track.peak < 4.0 * NARROW_THRESHOLD;
-                    track.misses
-                        > u32::from(track.hits > 1) + u32::from(track.is_established() && is_faint)
+                    track.misses > track.patience()
                 }
             };
             if is_over {

@@ -51,6 +51,10 @@ impl Look {
         self.envelope.is_some_and(|envelope| envelope < 1.5)
     }
 
+    pub fn has_wide_ofdm(&self) -> bool {
+        self.ofdm.as_ref().is_some_and(|ofdm| ofdm.is_wide)
+    }
+
     /// Whether it is frequency-shift keying or its like.
     pub fn is_keyed(&self) -> bool {
         self.has_constant_envelope() && self.chirp_slope.is_none()
@@ -70,7 +74,9 @@ pub(super) fn is_needed(burst: &Burst) -> bool {
             let in_band = burst.band.is_in(&DJI) || burst.band.is_in(&[ISM_433, ISM_868, ISM_915]);
             in_band && burst.length() >= SHORTEST_S || may_be_uplink(burst) || burst.length() > 5e-3
         }
-        Shape::Wide => burst.length() > 150e-6 && burst.may_last(400e-6..=f64::MAX),
+        Shape::Wide => {
+            burst.width() > 400e3 && burst.length() > 150e-6 && burst.may_last(400e-6..=f64::MAX)
+        }
         Shape::Steady => burst.width() > 400e3,
         Shape::Probe | Shape::Step => burst.width() > 1e6,
     }
@@ -100,7 +106,7 @@ pub(super) fn time_to_examine(burst: &Burst) -> Range<f64> {
 
 pub(super) fn band_to_examine(burst: &Burst) -> Band {
     let width = match burst.shape {
-        Shape::Narrow => 1.3 * burst.width() + 20e3,
+        Shape::Narrow => 1.25 * burst.width() + 0.8 * burst.bin_hz(),
         // The floor shows only the part of analog video that every line visits.
         Shape::Steady if burst.width() > 400e3 && burst.band.is_in(&ANALOG_VIDEO) => {
             (1.12 * burst.width()).max(8e6)
@@ -133,7 +139,7 @@ impl Inspector {
             if !look.has_constant_envelope() && burst.width() > 0.5e6 {
                 look.ofdm = self.prefixes.find(&baseband);
             }
-            if look.ofdm.is_none() && burst.length() > SHORT_S && burst.width() < 1.3e6 {
+            if look.ofdm.is_none() && burst.may_last(SHORT_S..=f64::MAX) && burst.width() < 1.3e6 {
                 look.chirp_slope = chirp::slope(&clear, &mut self.scratch);
             }
             if look.is_keyed() && burst.band.high < 1e9 {
@@ -143,14 +149,13 @@ impl Inspector {
             look.ofdm = self.prefixes.find(&baseband);
             look.wifi_prefix = look.ofdm.is_none() && ofdm::has_wifi_prefix(&clear);
         }
+        let is_wifi_frame =
+            look.wifi_prefix && burst.length() < 5.8e-3 && burst.hidden_before.is_finite();
         match &look.ofdm {
             Some(ofdm) if ofdm.symbols <= 10 && burst.width() > 1.5e6 => {
                 look.droneid_sync = self.symbols.droneid_sync(&baseband, ofdm);
             }
-            None if burst.width() > 400e3
-                && burst.band.is_in(&ANALOG_VIDEO)
-                && !look.wifi_prefix =>
-            {
+            None if burst.width() > 400e3 && burst.band.is_in(&ANALOG_VIDEO) && !is_wifi_frame => {
                 look.line_comb = line_comb::find(&baseband, &mut self.scratch);
             }
             _ => {}

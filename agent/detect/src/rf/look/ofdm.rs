@@ -25,6 +25,8 @@ pub(in crate::rf) struct Ofdm {
     /// The number of symbols in a row around the clearest, and when the first starts.
     pub symbols: usize,
     pub start: f64,
+    /// Whether the carriers span more than about 4 MHz, or all of a narrower view.
+    pub is_wide: bool,
     /// How far the carriers lie from multiples of 15 kHz, in radians a useful symbol.
     pub(super) turn: f32,
 }
@@ -93,6 +95,7 @@ impl PrefixFinder {
             correlation: peak.norm(),
             symbols,
             start: baseband.start + first as f64 * cell_s,
+            is_wide: is_wide(baseband, best as f64 * cell_s, summed),
             turn: (peak + ground + mean).arg(),
         })
     }
@@ -124,7 +127,28 @@ impl PrefixFinder {
     }
 }
 
-/// Wi-Fi's useful symbol lasts 3.2 µs, or 12.8 µs from 802.11ax on.
+/// The wider the carriers, the sooner a prefix stops resembling its original as the lag goes wrong. Unlike the
+/// width of the burst, this is not misled by other signals in it.
+fn is_wide(baseband: &Baseband, first_s: f64, symbols: usize) -> bool {
+    let (lag, error) = (baseband.samples_in(USEFUL_S), baseband.samples_in(0.24e-6).max(1));
+    let likeness = |lag: usize| {
+        let prefixes = (0..symbols).filter_map(|symbol| {
+            let prefix =
+                baseband.samples.get(baseband.samples_in(first_s + symbol as f64 * SYMBOL_S)..)?;
+            Some(
+                correlate(
+                    prefix.get(..baseband.samples_in(SYMBOL_S - USEFUL_S))?,
+                    prefix.get(lag..)?,
+                )
+                .coefficient(),
+            )
+        });
+        prefixes.sum::<Complex32>().norm()
+    };
+    likeness(lag.saturating_sub(error)) + likeness(lag + error) < 0.7 * likeness(lag)
+}
+
+/// Wi-Fi's useful symbol lasts 3.2 µs, twice that in a half-width channel, or 12.8 µs from 802.11ax on.
 pub(super) fn has_wifi_prefix(baseband: &Baseband) -> bool {
     let samples = &baseband.samples[..baseband.samples.len().min(baseband.samples_in(400e-6))];
     let likeness = |lag_s: f64| {
@@ -134,7 +158,7 @@ pub(super) fn has_wifi_prefix(baseband: &Baseband) -> bool {
     let chance =
         3.5 / (samples.len() as f32 * (baseband.width_hz / baseband.rate_hz) as f32).sqrt();
     baseband.width_hz > 1.5e6
-        && [3.2e-6, 12.8e-6]
+        && [3.2e-6, 6.4e-6, 12.8e-6]
             .into_iter()
             .any(|lag_s| likeness(lag_s) > chance.max(2.5 * likeness(lag_s + 1.3e-6)))
 }

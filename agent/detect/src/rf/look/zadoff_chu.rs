@@ -62,7 +62,7 @@ impl SymbolReader {
         })
     }
 
-    /// Whether some 63 carriers follow `root` and their neighbours do not, as they would in a longer code.
+    /// Whether some 63 carriers follow `root` and the rest do not, as they would in a longer code.
     fn holds_short_code(&mut self, root: i32) -> bool {
         const STEPS: usize = LTE_LENGTH - 1;
         let running =
@@ -72,14 +72,18 @@ impl SymbolReader {
             });
         self.sums.clear();
         self.sums.extend(running);
-        let match_at = |from: usize| {
-            let ends = self.sums.get(from).zip(self.sums.get(from.saturating_add(STEPS)));
-            ends.map_or(0.0, |(start, end)| (end - start).norm_sqr() / (STEPS * STEPS) as f32)
+        let windows = self.sums.iter().zip(self.sums.iter().skip(STEPS)).step_by(4);
+        let matches = windows
+            .map(|(start, end)| (end - start).norm_sqr() / (STEPS * STEPS) as f32)
+            .enumerate();
+        let Some((place, best)) = matches.clone().max_by(|a, b| a.1.total_cmp(&b.1)) else {
+            return false;
         };
-        (0..self.sums.len()).step_by(4).any(|from| {
-            match_at(from) > 0.36
-                && match_at(from.wrapping_sub(STEPS)).max(match_at(from + STEPS)) < 0.15
-        })
+        let elsewhere =
+            matches.filter(|(other, _)| other.abs_diff(place) * 4 >= STEPS).map(|(_, other)| other);
+        best > 0.4
+            && elsewhere.clone().all(|other| other < 0.2)
+            && elsewhere.clone().sum::<f32>() <= 0.04 * elsewhere.count() as f32
     }
 
     /// Fills `steps` from the symbol that lies `symbol` after the first, if the samples hold it.

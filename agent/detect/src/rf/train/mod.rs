@@ -1,0 +1,182 @@
+//! Fits bursts to the strict period of a control link.
+//!
+//! A receiver sees only some of a hopper's channels, so the gaps between its bursts are any multiples of
+//! the period. The arrival times are fitted to a lattice instead, and the fit counts only if chance would
+//! hardly ever give it.
+
+mod lattice;
+mod packets;
+
+use std::ops::RangeInclusive;
+
+use self::lattice::{Lattice, Placed};
+use self::packets::{MOST_PACKETS, Packet};
+use super::band::{Band, off_lattice};
+use super::burst::Burst;
+use super::classes::Verdict;
+use super::history::History;
+use super::look::Look;
+
+/// Bluetooth of both kinds keeps to multiples of this, and no control link but LoRa ones does.
+pub(super) const BLUETOOTH_SLOT_S: f64 = 625e-6;
+/// How far a period may lie from the table's: in any fit, and in one with many hops.
+const PERIOD_ERROR: f64 = 0.005;
+const PROVEN_PERIOD_ERROR: f64 = 0.025;
+
+/// How much else looks like one packet of a link, and so how much its timing has to prove.
+#[derive(Clone, Copy)]
+pub(super) enum LookAlikes {
+    Many,
+    Few,
+}
+
+/// The timing and shape of one mode of a link.
+#[derive(Clone)]
+pub(super) struct Link {
+    pub bands: &'static [Band],
+    /// About how much spectrum it hops over.
+    pub spread_hz: f64,
+    /// How many periods it takes to come back to a channel, if that is fixed.
+    pub cycle: Option<u64>,
+    /// How many packets in a row may use one channel.
+    pub dwell: usize,
+    pub period_s: f64,
+    /// If each period holds two packets, the time from the first to the second.
+    pub pair_s: Option<f64>,
+    pub lengths_s: RangeInclusive<f64>,
+    /// Of the band that holds nine tenths of a packet's power.
+    pub widths_hz: RangeInclusive<f64>,
+    /// Whether a close look fits the link's modulation.
+    pub modulation: fn(&Look) -> bool,
+    pub look_alikes: LookAlikes,
+}
+
+/// Bursts that keep to a link's period.
+#[derive(Debug)]
+pub(super) struct Train {
+    period_s: f64,
+    pub packets: usize,
+    /// Runs of packets on one channel.
+    pub hops: usize,
+    pub channels: usize,
+    /// Packets that came one period after another on the same channel.
+    pub repeats: usize,
+    /// Whether the channels and gaps are those of a hopper with this period, not of something slower.
+    pub is_hopping: bool,
+    chance: f64,
+}
+
+impl Train {
+    pub fn verdict(&self) -> Verdict {
+        let confidence = (0.72 - 0.02 * self.chance.log10()).min(0.93);
+        Verdict::new(confidence as f32)
+            .hopping()
+            .with("period_ms", self.period_s * 1e3)
+            .with("packet_count", self.packets as f64)
+            .with("channel_count", self.channels as f64)
+    }
+}
+
+impl Link {
+    /// The train that `newest` ends, if there is one.
+    pub fn fit(&self, newest: &Burst, history: &History) -> Option<Train> {
+        let packets =
+            packets::gather(self, newest, history).filter(|it| it.len() >= self.fewest())?;
+        let lattice = Lattice::fit(self, &packets).filter(|it| it.placed.len() >= self.fewest())?;
+        let most_chance = match self.look_alikes {
+            LookAlikes::Many => 2e-5,
+            LookAlikes::Few => 2e-3,
+        };
+        if lattice.chance > most_chance || !self.has_modulation(&lattice.placed) {
+            return None;
+        }
+
+        // Both packets of a pair may be in one slot, or on the only channel in view.
+        let longest_stay = if self.pair_s.is_some() { 0.0 } else { self.dwell.max(2) as f64 };
+        let stays =
+            lattice.placed.chunk_by(|a, b| a.shares_channel(b) && b.slot - a.slot < longest_stay);
+        let overstays: usize = stays.clone().map(<[_]>::len).filter(|len| *len > self.dwell).sum();
+        let hops: heapless::Vec<&Placed, MOST_PACKETS> = stays.filter_map(<[_]>::last).collect();
+        let on_slots = on_bluetooth_slots(&hops, lattice.scatter);
+        let is_bluetooth = on_slots >= (hops.len() * 3).div_ceil(4).max(4).min(hops.len());
+        let is_proven = hops.len() >= 10 && on_slots * 2 <= hops.len();
+        let period_error = if is_proven { PROVEN_PERIOD_ERROR } else { PERIOD_ERROR };
+        let fits = (lattice.period_s / self.period_s - 1.0).abs() < period_error
+            && overstays * 2 < lattice.placed.len()
+            && !is_bluetooth;
+        fits.then(|| self.describe(&lattice, &hops))
+    }
+
+    /// The same, if the train hops.
+    pub fn fit_hopping(&self, newest: &Burst, history: &History) -> Option<Train> {
+        self.fit(newest, history).filter(|train| train.is_hopping)
+    }
+
+    fn fewest(&self) -> usize {
+        match self.look_alikes {
+            LookAlikes::Many => 4,
+            LookAlikes::Few => 3,
+        }
+    }
+
+    /// Other signals spoil some looks, and the span's edge spoils the shape of some packets.
+    fn has_modulation(&self, placed: &[Placed]) -> bool {
+        let count =
+            |test: &dyn Fn(&Packet) -> bool| placed.iter().filter(|it| test(&it.packet)).count();
+        let confirmed =
+            count(&|packet| (self.modulation)(&packet.burst.look) && !packet.burst.truncated);
+        confirmed >= 2 && confirmed * 2 >= count(&|packet| packet.burst.look.envelope.is_some())
+    }
+
+    fn describe(&self, lattice: &Lattice, hops: &[&Placed]) -> Train {
+        let placed = &lattice.placed;
+        let revisit = |index: usize| {
+            let later = hops[..index].iter().rev().find(|it| it.shares_channel(hops[index]));
+            later.map(|later| (hops[index].slot - later.slot) as u64)
+        };
+        let channels = (0..hops.len()).filter(|index| revisit(*index).is_none()).count();
+        let mut revisits = (0..hops.len()).filter_map(revisit);
+        let is_cyclic = self.cycle.is_some_and(|cycle| {
+            revisits.clone().min() == Some(cycle)
+                && revisits.all(|slots| slots.is_multiple_of(cycle))
+        });
+        // Anything with a period of its own fits every lattice that happens to divide it.
+        let gaps = placed.array_windows().map(|[a, b]| (b.slot - a.slot) as u64);
+        let is_own_period = gaps.clone().fold(0, common_divisor) <= 3 || is_cyclic;
+        let is_enough = match channels {
+            1 => hops.len() >= 10 && gaps.sum::<u64>() >= 8 * hops.len() as u64,
+            2 => hops.len() >= if is_cyclic { 5 } else { 8 },
+            _ => hops.len() >= self.fewest(),
+        };
+        Train {
+            period_s: lattice.period_s,
+            packets: placed.len(),
+            hops: hops.len(),
+            channels,
+            repeats: placed
+                .array_windows()
+                .filter(|[a, b]| a.shares_channel(b) && b.slot - a.slot == 1.0)
+                .count(),
+            is_hopping: is_own_period && is_enough,
+            chance: lattice.chance,
+        }
+    }
+}
+
+/// The most hops that look like Bluetooth and keep to its slots together.
+fn on_bluetooth_slots(hops: &[&Placed], scatter: f64) -> usize {
+    let is_alike = |it: &&&Placed| {
+        let burst = it.packet.burst;
+        burst.width() > 250e3 && burst.length() < 3e-3 && burst.look.chirp_slope.is_none()
+    };
+    let tolerance = (2.0 * scatter).clamp(30e-6, 60e-6);
+    let in_step = |a: &Packet, b: &Packet| {
+        off_lattice(a.age - b.age, BLUETOOTH_SLOT_S).abs() < tolerance + b.slack
+    };
+    let sharp = hops.iter().filter(is_alike).filter(|it| it.packet.slack == 0.0);
+    sharp.map(|a| hops.iter().filter(|b| in_step(&a.packet, &b.packet)).count()).max().unwrap_or(0)
+}
+
+fn common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { common_divisor(b, a % b) }
+}
