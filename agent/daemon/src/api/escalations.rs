@@ -42,7 +42,7 @@ pub(super) async fn post(State(node): State<Node>, body: Body) -> Result<Json<Ac
     let defaults = Defaults {
         site_id: node.name.site_id.clone(),
         now: crate::clock::wall(),
-        analysis_below: Confidence::rounded(0.8),
+        analysis_below: node.rules.borrow().analysis_below(),
     };
     let escalations = body.parse(move |bytes| read(bytes, &defaults)).await?;
     let accepted = escalations.len();

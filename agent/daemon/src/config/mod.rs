@@ -21,7 +21,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Fault, api, downlink, store, uplink};
+use crate::{Fault, api, downlink, enrich, store, uplink};
 
 /// Where the config is unless `--config` says otherwise.
 pub const DEFAULT_PATH: &str = "/etc/rooivalk/agent.toml";
@@ -75,6 +75,8 @@ pub struct Config {
     pub store: store::Settings,
     /// `[policy]`.
     pub policy: downlink::PolicySettings,
+    /// `[tools]` and `[model]`.
+    pub enrichment: enrich::Settings,
     /// Each `[[sensor]]`.
     pub sensors: Vec<Sensor>,
     /// `[site]`, `[[zone]]`, `[[own_aircraft]]`, `[[mute]]`, `[privacy]` and `[gate]`.
@@ -121,6 +123,7 @@ impl Config {
         let api = check.table("api");
         let store = check.table("store");
         let policy = check.table("policy");
+        let (tools, model) = (check.table("tools"), check.optional_table("model"));
         let Top { site_id, node_id, state_dir } = top?;
         Some(Self {
             name: NodeName { site_id, node_id },
@@ -129,7 +132,7 @@ impl Config {
             api: api?,
             store: store?,
             policy: policy?,
-
+            enrichment: enrich::Settings { tools: tools?, model },
             sensors,
             rules: rules?,
             warnings: Findings::default(),

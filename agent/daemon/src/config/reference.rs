@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Top, sensor};
 use crate::sensors::KINDS;
-use crate::{api, downlink, store, uplink};
+use crate::{api, downlink, enrich, store, uplink};
 
 const INTRODUCTION: &str = "# Config reference
 
@@ -40,6 +40,8 @@ const TABLES: &[(&str, Describe)] = &[
     ("[[mute]]", fusion::Mute::json_schema),
     ("[privacy]", fusion::Privacy::json_schema),
     ("[gate]", fusion::GateSettings::json_schema),
+    ("[tools]", enrich::ToolSettings::json_schema),
+    ("[model]", enrich::ModelSettings::json_schema),
     ("[policy]", downlink::PolicySettings::json_schema),
     ("[[sensor]]", sensor::Common::json_schema),
 ];

@@ -14,7 +14,8 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use rooivalk_contracts::{ModelUsageEvent, RiskLevel, Summary, Telemetry, ToolExecutionEvent};
 use rooivalk_detect::Attachment;
 use rooivalk_detect::fusion::{Fusion, Now, Outcome, Tool};
-pub use settings::{ModelSettings, ToolSettings};
+pub use settings::{ModelSettings, Settings, ToolSettings};
+use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::sensors::Monitor;
@@ -37,8 +38,7 @@ type FindSensor = dyn Fn(&str) -> Option<Arc<Monitor>> + Send + Sync;
 
 /// Stands between [`Fusion::poll`] and the store.
 pub struct Enricher {
-    tools: ToolSettings,
-    model: Option<ModelSettings>,
+    settings: watch::Receiver<Settings>,
     find_sensor: Box<FindSensor>,
     wake: Arc<dyn Fn() + Send + Sync>,
     answers: (Sender<Answer>, Receiver<Answer>),
@@ -60,12 +60,12 @@ impl Enricher {
     /// `find_sensor` gives a running sensor by name. `wake` is called, from another thread, when
     /// there is something new to [`drain`](Self::drain).
     pub fn new(
+        settings: watch::Receiver<Settings>,
         find_sensor: impl Fn(&str) -> Option<Arc<Monitor>> + Send + Sync + 'static,
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         Self {
-            tools: ToolSettings::default(),
-            model: None,
+            settings,
             find_sensor: Box::new(find_sensor),
             wake: Arc::new(wake),
             answers: unbounded(),
@@ -76,15 +76,9 @@ impl Enricher {
         }
     }
 
-    /// Applies the config, at the start and after a reload.
-    pub fn configure(
-        &mut self,
-        tools: ToolSettings,
-        model: Option<ModelSettings>,
-        fusion: &mut Fusion,
-    ) {
-        fusion.offer_still(tools.still.is_some());
-        (self.tools, self.model) = (tools, model);
+    /// Whether no tool and no model is at work.
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty() && !self.model_is_busy
     }
 
     /// Hands fusion what the tools have gathered, and takes its outcomes. It never waits.
@@ -92,6 +86,7 @@ impl Enricher {
     /// A packet is held for the model only while no other is ready, so a snapshot of fusion that is
     /// stored with a packet never counts a held one as sent.
     pub fn drain(&mut self, now: Now, fusion: &mut Fusion) -> Enriched {
+        fusion.offer_still(self.settings.borrow().tools.still.is_some());
         let mut ready = Enriched::default();
         while let Ok(answer) = self.answers.1.try_recv() {
             self.take_answer(answer, now, fusion, &mut ready);
@@ -162,17 +157,12 @@ impl Enricher {
             let busy = self.running.len() >= MAX_TOOLS
                 || (*tool == Tool::Still
                     && self.running.iter().any(|(_, running)| running == tool));
-            let sensor = match tool {
-                Tool::IqCut { sensor, .. } | Tool::SoundSpectrogram { sensor } => {
-                    (self.find_sensor)(sensor)
-                }
-                Tool::Still => None,
-            };
+            let capture = tools::request(tool, &*self.find_sensor);
             let (incident, trace_id, settings) =
-                (outcome.incident, outcome.event_id, self.tools.clone());
+                (outcome.incident, outcome.event_id, self.settings.borrow().tools.clone());
             let job = tool.clone();
             let work = move || {
-                let (event, files) = tools::run(&job, trace_id, sensor.as_deref(), &settings);
+                let (event, files) = tools::run(&job, trace_id, capture, &settings);
                 Answer::Tool { incident, tool: job, event, files }
             };
             self.running.push((incident, tool.clone()));
@@ -186,11 +176,10 @@ impl Enricher {
     }
 
     fn start_rewording(&mut self, outcome: &Outcome) -> bool {
+        let model = self.settings.borrow().model.clone();
         let calm =
             outcome.escalation.clone().filter(|escalation| escalation.risk < RiskLevel::High);
-        let Some((escalation, settings)) =
-            calm.zip(self.model.clone()).filter(|_| !self.model_is_busy)
-        else {
+        let Some((escalation, settings)) = calm.zip(model).filter(|_| !self.model_is_busy) else {
             return false;
         };
         self.model_is_busy = self.spawn("model", move || {

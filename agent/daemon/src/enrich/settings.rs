@@ -12,6 +12,15 @@ use crate::Fault;
 use crate::config::{Check, Section};
 use crate::sensors::CommandLine;
 
+/// Both tables.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Settings {
+    /// `[tools]`.
+    pub tools: ToolSettings,
+    /// `[model]`, if it is there.
+    pub model: Option<ModelSettings>,
+}
+
 /// `[tools]`: ways to gather more evidence.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

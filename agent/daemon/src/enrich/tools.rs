@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use rooivalk_contracts::ToolExecutionEvent;
 use rooivalk_detect::fusion::Tool;
-use rooivalk_detect::{Attachment, Emitter, Sensitivity};
+use rooivalk_detect::{Attachment, Sensitivity};
 use uuid::Uuid;
 
-use super::ToolSettings;
+use super::{FindSensor, ToolSettings};
 use crate::Fault;
 use crate::sensors::{Monitor, Origin, Stream};
 
@@ -33,17 +33,32 @@ pub(super) fn not_run(tool: &Tool, trace_id: Uuid) -> ToolExecutionEvent {
     }
 }
 
+/// A sensor's answer, to come.
+type Capture = tokio::sync::oneshot::Receiver<Vec<Attachment>>;
+
+/// Asks the tool's sensor, if it has one. It is done before any thread starts, while the signal lasts.
+pub(super) fn request(tool: &Tool, find_sensor: &FindSensor) -> Option<Capture> {
+    match tool {
+        Tool::IqCut { sensor, emitter } => {
+            Some(find_sensor(sensor)?.request_capture(Some(emitter.clone())))
+        }
+        Tool::SoundSpectrogram { sensor } => Some(find_sensor(sensor)?.request_capture(None)),
+        Tool::Still => None,
+    }
+}
+
 pub(super) fn run(
     tool: &Tool,
     trace_id: Uuid,
-    sensor: Option<&Monitor>,
+    capture: Option<Capture>,
     settings: &ToolSettings,
 ) -> (ToolExecutionEvent, Vec<Attachment>) {
     let (started, mut event) = (Instant::now(), not_run(tool, trace_id));
     let deadline = started + settings.timeout.0;
     let files = match tool {
-        Tool::IqCut { emitter, .. } => capture(sensor, Some(emitter.clone()), deadline),
-        Tool::SoundSpectrogram { .. } => capture(sensor, None, deadline),
+        Tool::IqCut { .. } | Tool::SoundSpectrogram { .. } => {
+            capture.and_then(|answer| wait_for(answer, deadline))
+        }
         Tool::Still => still(settings, deadline)
             .or_else(|fault| {
                 if Instant::now() + RETRY_AFTER >= deadline {
@@ -62,12 +77,7 @@ pub(super) fn run(
     (event, files)
 }
 
-fn capture(
-    sensor: Option<&Monitor>,
-    emitter: Option<Emitter>,
-    deadline: Instant,
-) -> Option<Vec<Attachment>> {
-    let answer = sensor?.request_capture(emitter);
+fn wait_for(answer: Capture, deadline: Instant) -> Option<Vec<Attachment>> {
     let timer = tokio::runtime::Builder::new_current_thread().enable_time().build().ok()?;
     timer.block_on(async { tokio::time::timeout_at(deadline.into(), answer).await.ok()?.ok() })
 }
@@ -160,7 +170,7 @@ mod tests {
         let settings =
             ToolSettings { timeout: Span(Duration::from_millis(20)), ..ToolSettings::default() };
         let tool = Tool::SoundSpectrogram { sensor: "mic".into() };
-        let (event, _) = run(&tool, Uuid::nil(), Some(&sensor), &settings);
+        let (event, _) = run(&tool, Uuid::nil(), Some(sensor.request_capture(None)), &settings);
         assert!(!event.success && event.latency_ms >= 20);
     }
 }

@@ -39,6 +39,7 @@ impl Daemon {
         let store = Store::open(&config.state_dir, &config.store)?;
         let listener = api::listen(config.api.listen).await?;
         let (pipeline, inbox) = Pipeline::new();
+        pipeline.set_enrichment(&config.enrichment);
         let node = Node(Arc::new(Parts {
             name: config.name.clone(),
             state_dir: config.state_dir.clone(),
@@ -98,6 +99,7 @@ impl Daemon {
         }
         self.node.store.set_max_size(&config.store);
         self.configured_rules.send_replace(config.rules.clone());
+        self.node.pipeline.set_enrichment(&config.enrichment);
 
         if (&config.uplink, &config.policy) != (&self.config.uplink, &self.config.policy) {
             self.cloud.stop(PATIENCE).await;

@@ -71,11 +71,12 @@ struct Live<'a> {
 impl<'a> Live<'a> {
     fn restore(node: &'a Node) -> Self {
         let fusion = Fusion::new(node.name.site_id.clone(), node.rules.borrow().clone());
+        let orders = node.pipeline.orders.clone();
         let mut live = Self {
             node,
             started: Instant::now(),
             fusion,
-            recorder: Recorder::default(),
+            recorder: Recorder::new(node, move || drop(orders.send(Order::Wake))),
             raised: BTreeSet::new(),
         };
         if let Some(snapshot) = node.store.note_blocking(INCIDENTS)
@@ -131,7 +132,7 @@ impl<'a> Live<'a> {
     fn settle(&mut self) -> Option<Instant> {
         let now = self.now();
         self.fusion.tick(now);
-        std::iter::from_fn(|| self.fusion.poll()).for_each(|outcome| self.recorder.add(outcome));
+        self.recorder.collect(now, &mut self.fusion);
         if !self.recorder.submission.escalations.is_empty() {
             self.save_incidents();
         }
@@ -156,6 +157,7 @@ impl<'a> Live<'a> {
 
     fn stop(mut self) {
         self.settle();
+        self.recorder.release();
         self.save_incidents();
         self.recorder.commit(self.node);
     }

@@ -12,11 +12,10 @@ pub(crate) use recorder::store_replay;
 pub use replay::{Replay, play_together, timelines};
 use rooivalk_detect::Observation;
 use rooivalk_detect::fusion::Rules;
-use tokio::sync::oneshot;
-
-use crate::Fault;
+use tokio::sync::{oneshot, watch};
 
 use crate::sensors::Report;
+use crate::{Fault, enrich};
 
 /// Reports that may wait for fusion before their sensors have to.
 const BACKLOG: usize = 256;
@@ -26,6 +25,7 @@ pub struct Pipeline {
     reports: Sender<(Arc<str>, Report)>,
     /// Unbounded, so that the runtime never waits. Whoever sends much waits for a reply instead.
     orders: Sender<Order>,
+    enrichment: watch::Sender<enrich::Settings>,
 }
 
 enum Order {
@@ -41,7 +41,10 @@ enum Order {
 impl Pipeline {
     pub(crate) fn new() -> (Self, Inbox) {
         let ((reports, reported), (orders, ordered)) = (bounded(BACKLOG), unbounded());
-        (Self { reports, orders }, Inbox { reports: reported, orders: ordered })
+        (
+            Self { reports, orders, enrichment: watch::Sender::default() },
+            Inbox { reports: reported, orders: ordered },
+        )
     }
 
     /// Fuses `observations`, and returns once any packets that they decide at once are on the disk.
@@ -74,6 +77,11 @@ impl Pipeline {
 
     pub(crate) fn set_rules(&self, rules: Rules) {
         self.order(Order::Rules(rules.into()));
+    }
+
+    pub(crate) fn set_enrichment(&self, settings: &enrich::Settings) {
+        self.enrichment.send_replace(settings.clone());
+        self.order(Order::Wake);
     }
 
     pub(crate) async fn probe(&self) {

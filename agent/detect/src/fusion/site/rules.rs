@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use rooivalk_contracts::cloud::{Mute, OwnAircraft, Policy};
-use rooivalk_contracts::{Position, Timestamp};
+use rooivalk_contracts::{Confidence, Position, Timestamp};
 
 use super::area::{Area, Outline, Placement, Shape};
 use super::map_file::{self, MAX_DISTANCE_M, Piece};
@@ -117,6 +117,11 @@ impl Rules {
         rules.own_aircraft.extend_from_slice(&policy.own_aircraft);
         rules.mutes.extend(policy.mutes.iter().filter(|mute| check_mute(mute).is_ok()).cloned());
         rules
+    }
+
+    /// The confidence below which a packet asks for cloud analysis.
+    pub fn analysis_below(&self) -> Confidence {
+        self.gate.analysis_below
     }
 
     /// The site's position, if the config gives it.

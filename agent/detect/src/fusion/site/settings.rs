@@ -35,9 +35,9 @@ pub struct Settings {
 #[serde(default, deny_unknown_fields)]
 pub struct SiteSettings {
     /// The point from which summaries give distance and bearing, such as `{ lat = 56.0, lon = -1.0 }`.
-    /// The default is the node's own position from gpsd.
+    /// Default: the node's own position from gpsd.
     pub position: Option<Position>,
-    /// The time zone of `own_aircraft.hours`, such as `"Africa/Johannesburg"`. The default is the system's.
+    /// The time zone of `own_aircraft.hours`, such as `"Africa/Johannesburg"`. Default: the system's.
     pub timezone: Option<String>,
 }
 
@@ -47,20 +47,20 @@ pub struct SiteSettings {
 pub struct ZoneSettings {
     /// Its name in summaries and in `own_aircraft.zones`.
     pub name: Name,
-    /// What a drone inside it means. The default is `"protected"`.
+    /// What a drone inside it means. Default: "protected".
     pub kind: Option<ZoneKind>,
     /// A circle's radius, such as `"150 m"`.
     pub radius: Option<Metres>,
-    /// A circle's centre. The default is `site.position`.
+    /// A circle's centre. Default: `site.position`.
     pub center: Option<Position>,
     /// A GeoJSON file of polygons, in place of a circle.
     pub geojson: Option<PathBuf>,
-    /// The `name` property of the features to take from the file. The default is all of them.
+    /// The `name` property of the features to take from the file. Default: all of them.
     pub feature: Option<String>,
-    /// The height where the zone starts. The default is a feature's `floor` property, or the ground.
+    /// The height where the zone starts. Default: a feature's `floor` property, or the ground.
     pub floor: Option<Metres>,
-    /// The height where it ends. The default is a feature's `ceiling` property, or none. An aircraft
-    /// that gives no height counts as between the two.
+    /// The height where it ends. An aircraft that gives no height counts as below it.
+    /// Default: a feature's `ceiling` property, or none.
     pub ceiling: Option<Metres>,
 }
 
@@ -80,9 +80,9 @@ word_enum!(
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Privacy {
-    /// Send an operator's position, ID and flight description with the evidence.
+    /// Send an operator's position, ID and flight description with the evidence. Default: false.
     pub share_operator: bool,
-    /// Send raw IQ, which can hold a pilot's position and other people's traffic.
+    /// Send raw IQ, which can hold a pilot's position and other people's traffic. Default: false.
     pub share_iq: bool,
 }
 
@@ -90,23 +90,23 @@ pub struct Privacy {
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GateSettings {
-    /// A packet with a lower confidence is marked `review`.
+    /// A packet with a lower confidence is marked `review`. Default: 0.65.
     pub review_below: Confidence,
-    /// A packet with a lower confidence asks for cloud analysis.
+    /// A packet with a lower confidence asks for cloud analysis. Default: 0.80.
     pub analysis_below: Confidence,
-    /// How long a drone must stay near the site to be `loitering`.
+    /// How long a drone must stay near the site to be `loitering`. Default: "60s".
     pub loiter_after: Span,
-    /// How far from a fence counts as near.
+    /// How far from a fence counts as near. Default: "500 m".
     pub loiter_within: Metres,
-    /// The least speed of a `fast_ingress`, in metres a second.
+    /// The least speed of a `fast_ingress`, in metres a second. Default: 10.
     pub ingress_speed_mps: f64,
-    /// How soon its course must reach a fence.
+    /// How soon its course must reach a fence. Default: "30s".
     pub ingress_within: Span,
-    /// How long a track inside a zone must be missing to be a `signal_loss`.
+    /// How long a track inside a zone must be missing to be a `signal_loss`. Default: "15s".
     pub lost_after: Span,
-    /// How long an incident must be silent to close.
+    /// How long an incident must be silent to close. Default: "150s".
     pub close_after: Span,
-    /// How long an uncertain packet of low or medium risk waits for its tools.
+    /// How long an uncertain packet of low or medium risk waits for its tools. Default: "800ms".
     pub tool_wait: Span,
 }
 
