@@ -20,8 +20,10 @@ const INSTRUCTION: &str = "Reword the report for a security guard as one plain s
 static TLS: LazyLock<TlsConfig> = LazyLock::new(|| {
     let roots = rustls_native_certs::load_native_certs().certs;
     let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
+    #[expect(deprecated, reason = "the other provider needs more than a C compiler to cross-build")]
+    let provider = rustls::crypto::ring::default_provider();
     TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(Arc::new(provider))
         .root_certs(RootCerts::new_with_certs(&roots))
         .build()
 });

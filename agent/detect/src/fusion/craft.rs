@@ -118,7 +118,7 @@ impl Craft {
     }
 
     pub fn has_id(&self, id: &str) -> bool {
-        self.ids.iter().any(|known| known == id)
+        self.ids.iter().any(|known| known.eq_ignore_ascii_case(id))
     }
 
     pub fn address(&self, text: &str) -> Option<&Address> {

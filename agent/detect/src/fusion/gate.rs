@@ -16,14 +16,14 @@ use super::verdict::Verdict;
 use super::witness::{Nature, Witness};
 use crate::SensorKind;
 
-/// How often an incident of high or critical risk is repeated.
+/// How often an incident of high or critical risk is repeated, as long as it is heard.
 pub const REPEAT_EVERY: Duration = Duration::from_secs(30);
 /// How long a milder label must hold before it is sent, so that a drone on the fence is not news each second.
 const SETTLE: Duration = Duration::from_secs(10);
 /// How often a first packet that is held back is looked at again.
 const HOLD_STEP: Duration = Duration::from_millis(200);
 /// How long a swarm must be silent to close.
-const SWARM_SILENCE: Duration = Duration::from_secs(25);
+const SWARM_SILENCE: Duration = Duration::from_secs(20);
 
 /// How far the reporting of an incident has come.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -61,6 +61,10 @@ impl Progress {
         self.told.map(|told| told.risk)
     }
 
+    pub fn label(&self) -> Option<Label> {
+        self.told.map(|told| told.label)
+    }
+
     /// Counts the time to its next repeat from `now`.
     pub fn repeat_from(&mut self, now: Moment) {
         self.told.iter_mut().for_each(|told| told.at = now);
@@ -91,7 +95,7 @@ pub enum Ending {
 }
 
 /// The labels that come and go with an aircraft's movement, mildest first.
-fn gravity(label: Label) -> u8 {
+pub fn gravity(label: Label) -> u8 {
     match label {
         Label::Loitering => 1,
         Label::FastIngress => 2,
@@ -220,8 +224,11 @@ impl Fusion {
         let progress = &mut incident.progress;
         progress.milder_since = milder.then(|| progress.milder_since.unwrap_or(now));
         let settled_at = progress.milder_since.map(|since| since + SETTLE);
-        let repeat_at =
-            if told.risk >= RiskLevel::High { told.at + REPEAT_EVERY } else { Moment::NEVER };
+        let repeat_at = if told.risk >= RiskLevel::High && incident.last.arrived > told.at {
+            told.at + REPEAT_EVERY
+        } else {
+            Moment::NEVER
+        };
         let occasion = if verdict.risk > told.risk {
             Occasion::RiskRose
         } else if verdict.label != told.label && settled_at.is_none_or(|settled| settled <= now) {

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use rooivalk_contracts::Timestamp;
+use rooivalk_contracts::cloud::OwnAircraft;
+
 use super::clock::Moment;
 use super::craft::{Claim, Craft, MAX_IDS, PIECEMEAL, STEADY_GAP, Standing};
 use super::engine::Fusion;
@@ -51,7 +54,11 @@ impl Fusion {
         };
         let index = match found {
             Found::Known(index) => index,
-            Found::Copy(original) => self.open_copy(original, claim),
+            Found::Copy(original) if self.admit(claim) => self.open_copy(original, claim),
+            Found::Copy(original) => {
+                self.mark_cloned(original);
+                return self.join_swarm(observation, claim);
+            }
             Found::New if self.closed.iter().any(|closed| closed.had(claim)) => return None,
             Found::New if self.admit(claim) => self.open(Nature::Drone, claim),
             Found::New => return self.join_swarm(observation, claim),
@@ -224,11 +231,8 @@ impl Fusion {
             let predicts = |old: &Track| old.predicts(&track.last) || old.predicts(track.first());
             !both_speak && old.track.as_ref().is_some_and(predicts)
         };
-        let older = self.crafts().take_while(|(other, _)| *other < index);
-        older
-            .filter(|(other, _)| self.incidents[*other].first.arrived < born)
-            .find(|(_, old)| carries_on(old))
-            .map(|(other, _)| other)
+        let mut older = self.crafts().take_while(|(other, _)| *other < index);
+        older.find(|(_, old)| carries_on(old)).map(|(other, _)| other)
     }
 
     /// How long the first packet about a Remote ID transmitter waits to learn who and where it is.
@@ -258,14 +262,16 @@ impl Fusion {
     /// The site's own aircraft that may fly at `time`, and are not in the air already.
     pub(super) fn grounded_own_aircraft(
         &self,
-        time: rooivalk_contracts::Timestamp,
+        time: Timestamp,
         now: Moment,
-    ) -> impl Iterator<Item = &super::OwnAircraft> {
+    ) -> impl Iterator<Item = &OwnAircraft> {
         self.rules.own_aircraft.iter().filter(move |own| {
             let is_it =
                 |craft: &Craft| craft.ids.iter().any(|id| id.eq_ignore_ascii_case(own.id.trim()));
             self.rules.permits_time(own, time)
-                && !self.crafts().any(|(_, craft)| is_it(craft) && craft.was_heard(STEADY_GAP, now))
+                && !self.crafts().any(|(_, craft)| {
+                    craft.has_id(own.id.trim()) && craft.was_heard(STEADY_GAP, now)
+                })
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use rooivalk_contracts::{
     EdgeEscalationPacket, Escalation, IncidentState, Label, ModelTier, PolicyStatus, Position,
-    RoutePath, RoutingDecision, Summary, Timestamp,
+    RiskLevel, RoutePath, RoutingDecision, Summary, Timestamp,
 };
 use uuid::Uuid;
 
@@ -162,7 +162,7 @@ impl Fusion {
             Label::RfInterference => "interference, which can blind the node",
             _ if incident.nature == Nature::UnknownEmitter => "an emitter that fits no drone",
             _ if verdict.sound_alone => "sound alone",
-            _ if verdict.risk == rooivalk_contracts::RiskLevel::Low => "one unsure sensor",
+            _ if verdict.risk == RiskLevel::Low => "one unsure sensor",
             _ if self.rules.has_zones() => "a drone that is not known to be in a protected zone",
             _ => "any drone where no zones are set",
         }

@@ -84,10 +84,11 @@ impl Fusion {
         let mut sentence = Sentence::default();
         let lasted = duration(incident.last.made.since(incident.first.made));
         match ending {
+            Some(Ending::Silence) if lasted == "0 s" => sentence.add(Need::Vital, "Ended: "),
             Some(Ending::Silence) => sentence.add(Need::Vital, format!("Ended after {lasted}: ")),
             Some(Ending::RecordingEnded) => sentence.add(Need::Vital, "Recording ended: "),
             Some(Ending::Joined) => sentence.add(Need::Vital, "Joined to another incident: "),
-            Some(Ending::Exempt(_)) => sentence.add(Need::Vital, "Stood down as the site's own: "),
+            Some(Ending::Exempt(_)) => sentence.add(Need::Vital, "Stood down as expected here: "),
             None => {}
         }
         let silent = incident.silent_for(now);
@@ -102,7 +103,7 @@ impl Fusion {
                 ending.is_some(),
             ),
             (None, Some(crowd)) => describe_swarm(&mut sentence, crowd, &lasted, verdict),
-            (None, None) => self.describe_signs(&mut sentence, incident, verdict, now),
+            (None, None) => self.describe_signs(&mut sentence, incident, now),
         }
         if !live && ending.is_none() && incident.track().is_none() {
             sentence.add(Need::Useful, format!(", silent for {}", duration(silent)));
@@ -118,6 +119,8 @@ impl Fusion {
             let senses = SensorKind::ALL.iter().filter(|kind| incident.has_kind(**kind));
             let senses: Vec<_> = senses.map(|kind| words::sense(*kind)).collect();
             sentence.add(Need::Spare, format!(" (by {})", words::list(&senses)));
+        } else if incident.is_placeless_drone() && incident.doubt.is_none() {
+            sentence.add(Need::Spare, " (unconfirmed)");
         }
         sentence.finish()
     }
@@ -221,28 +224,23 @@ impl Fusion {
             }
             (None, None) => {}
         }
+        let then = if past { "then " } else { "" };
         match track.velocity().map(|velocity| (velocity, length(velocity))) {
             Some((_, ..1.0)) if fix.height_m.is_some_and(|h| h >= 0.5) => {
-                sentence.add(Need::Useful, ", hovering")
+                sentence.add(Need::Useful, format!(", {then}hovering"))
             }
-            Some((_, ..1.0)) => sentence.add(Need::Spare, ", not moving"),
+            Some((_, ..1.0)) => sentence.add(Need::Spare, format!(", {then}not moving")),
             Some((velocity, speed)) => {
                 sentence.add(
                     Need::Useful,
-                    format!(", heading {} at {speed:.0} m/s", compass(velocity)),
+                    format!(", {then}heading {} at {speed:.0} m/s", compass(velocity)),
                 );
             }
             None => {}
         }
     }
 
-    fn describe_signs(
-        &self,
-        sentence: &mut Sentence,
-        incident: &Incident,
-        verdict: &Verdict,
-        now: Moment,
-    ) {
+    fn describe_signs(&self, sentence: &mut Sentence, incident: &Incident, now: Moment) {
         let mut links = incident.witnesses.iter().filter(|witness| witness.kind == SensorKind::Rf);
         match (links.next(), incident.witnesses.first()) {
             (Some(link), _) => describe_link(sentence, incident.nature, link, links),
@@ -262,12 +260,7 @@ impl Fusion {
         if incident.nature != Nature::Drone {
             return;
         }
-        let alone = if verdict.confirmed || incident.doubt.is_some() {
-            ""
-        } else {
-            "no second kind of sensor and "
-        };
-        sentence.add(Need::Spare, format!(", with {alone}no position"));
+        sentence.add(Need::Spare, ", position unknown");
         let own_is_flying = self.incidents.iter().any(|other| {
             other.exemption() == Some(Exemption::OwnAircraft) && other.silent_for(now) <= AT_ONCE
         });
@@ -290,7 +283,7 @@ fn describe_situation(
     sentence.add(
         Need::Vital,
         match (age, label, track.loitered()) {
-            _ if ended => format!(" was last{inside}"),
+            _ if ended => format!(" was last seen{inside}"),
             (Some(age), Label::SignalLoss, _) => format!(" vanished {age} ago{inside}"),
             (Some(age), ..) => format!(
                 " was last located {age} ago{}",
@@ -319,11 +312,11 @@ fn describe_link<'a>(
     sentence.add(
         Need::Vital,
         match nature {
-            Nature::Drone => format!("drone radio signal, {class},"),
+            Nature::Drone => format!("drone-like radio signal ({class})"),
             Nature::UnknownEmitter if link.class == crate::Observation::UNKNOWN => {
                 "new unidentified emitter".to_owned()
             }
-            Nature::UnknownEmitter => format!("new emitter, {class},"),
+            Nature::UnknownEmitter => format!("new emitter ({class})"),
             Nature::Interference => "raised noise floor".to_owned(),
         },
     );

@@ -31,6 +31,8 @@ const KEPT_FOR_INTRUDERS: u32 = 2;
 pub struct Crowd {
     /// How many identities it has shown.
     pub count: u64,
+    /// When it last showed a new one.
+    grew: Option<Moment>,
     /// The protected zone that a member last claimed to be in, and when.
     pub breach: Option<(Arc<str>, Moment)>,
 }
@@ -145,7 +147,15 @@ impl Fusion {
         let inside = breached.is_some();
         let (new, run) = self.swarm.follow(claim, inside);
         let crowd = self.incidents[swarm].crowd.get_or_insert_default();
-        crowd.count += u64::from(new);
+        if new {
+            let calm =
+                crowd.grew.replace(now).is_some_and(|grew| now.since(grew) >= ESTABLISHED_AFTER);
+            // An aircraft that comes by itself, after the swarm has stopped growing, is no part of it.
+            if calm && followed < MAX_AIRCRAFT {
+                return true;
+            }
+            crowd.count += 1;
+        }
         if let Some((_, zone)) = breached {
             crowd.breach = Some((zone, now));
         }

@@ -3,6 +3,7 @@
 use rooivalk_contracts::{Complexity, Confidence, Label, PolicyStatus, RiskLevel};
 
 use super::clock::Moment;
+use super::gate::gravity;
 use super::incident::Incident;
 use super::site::{Placement, Rules, Vector, length};
 use super::witness::Nature;
@@ -53,9 +54,14 @@ impl Incident {
         let Some(track) = self.track() else {
             return current.then_some(Label::PerimeterBreachCandidate);
         };
+        if self.resumed.is_some_and(|resumed| track.last.when.arrived < resumed) {
+            // Nothing has been measured since the restart, so the old position proves nothing new.
+            let stands =
+                |label: &Label| *label == Label::SignalLoss || (current && gravity(*label) > 0);
+            return self.progress.label().filter(stands);
+        }
         if !current {
-            let watched = self.resumed.is_none_or(|resumed| resumed <= track.last.when.arrived);
-            (watched && track.placement.inside.is_some()).then_some(Label::SignalLoss)
+            track.placement.inside.is_some().then_some(Label::SignalLoss)
         } else if track.placement.is_breach() {
             Some(Label::PerimeterBreachCandidate)
         } else if rules.is_fast_ingress(&track.placement, track.velocity()) {

@@ -1,7 +1,7 @@
 //! Scenarios at scale: swarms, floods of made-up IDs, and a whole day.
 
 use fastrand::Rng;
-use rooivalk_contracts::Label::{FastIngress, PerimeterBreachCandidate as Breach};
+use rooivalk_contracts::Label::{DroneDetected, FastIngress, PerimeterBreachCandidate as Breach};
 use rooivalk_contracts::RiskLevel::Critical;
 
 use super::Scenario;
@@ -20,8 +20,17 @@ pub fn swarms() -> Vec<Scenario> {
         formation("a swarm of five", 5).so([Incidents(5), Alarm(Breach, Critical, 54.0)]),
         formation("a swarm of thirty", 30)
             .so([IncidentsOf("swarm", 1), AlarmFor("swarm", Breach, 51.0)]),
+        formation("an aircraft that comes after a swarm", 30)
+            .flies(hover("LATE", [900, 0], 40, 60))
+            .so([AlarmFor("LATE", DroneDetected, 40.0)]),
         flood(10_000, 1),
-        Scenario { name: "a flood of IDs that each fly for a while", ..flood(2_000, 4) },
+        flood(10_000, 1).named("a flood where no zones are set").only("").so([
+            IncidentsOf("swarm", 1),
+            IncidentsOf("KNOWN", 1),
+            IncidentsOf("NEWCOMER", 1),
+            AtMostPackets(50),
+        ]),
+        flood(2_000, 4).named("a flood of IDs that each fly for a while"),
     ]
 }
 
@@ -42,7 +51,7 @@ pub fn flood(count: u32, frames: u32) -> Scenario {
     };
     Scenario { flights: (0..count).map(forged).collect(), ..scenario("a flood of made-up IDs") }
         .flies(flight("KNOWN", &[[0, 0, 604, 50], [150, 0, -596, 50]]))
-        .flies(flight("NEWCOMER", &[[50, -1000, 0, 50], [130, 600, 0, 50]]))
+        .flies(flight("NEWCOMER", &[[50, -990, 0, 50], [130, 610, 0, 50]]))
         .so([
             IncidentsOf("swarm", 1),
             AtMostPackets(50),

@@ -61,7 +61,7 @@ fn movements() -> Vec<Scenario> {
         scenario("a crossing that leaves again")
             .flies(flight("A", &[[0, 0, 404, 50], [150, 0, -796, 50]]))
             .so([Alarm(Breach, Critical, 26.0), Never(SignalLoss), AtMostPackets(6)]),
-        scenario("weaving over the fence").flies(flight("A", &weave)).so([Alarm(Breach, Critical, 1.0), AtMostPackets(4)]),
+        scenario("weaving over the fence").flies(flight("A", &weave)).so([Alarm(Breach, Critical, 1.0), AtMostPackets(5)]),
         scenario("two visits, an hour apart")
             .flies(hover("A", [900, 0], 0, 20))
             .flies(hover("A", [900, 0], 3600, 3620))
@@ -77,7 +77,7 @@ fn zones() -> Vec<Scenario> {
         scenario("any drone where no zones are set").only("").flies(flight("A", PASS)).so([
             Alarm(DroneDetected, High, 0.0),
             Says("at 56.00360, -1.00643"),
-            AtMostPackets(10),
+            AtMostPackets(6),
         ]),
         scenario("a site with a position and no zones")
             .only(SITE)

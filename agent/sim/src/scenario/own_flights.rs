@@ -101,6 +101,9 @@ fn copies() -> Vec<Scenario> {
         during("its serial, copied inside the fence")
             .flies(over(WifiBeacon, 2, hover(OWN, [-120, -100], 30, 60)))
             .so([Alarm(Breach, Critical, 30.0), Incidents(2), AsksCloud(true)]),
+        during("its serial, copied in lower case")
+            .flies(over(WifiBeacon, 2, hover(&OWN.to_lowercase(), [-120, -100], 30, 60)))
+            .so([Alarm(Breach, Critical, 30.0), Incidents(2)]),
         during("its serial, copied on Bluetooth 4")
             .flies(over(Bt4, 2, hover(OWN, [-120, -100], 30, 60)))
             .so([Alarm(Breach, Critical, 30.0), Incidents(2)]),

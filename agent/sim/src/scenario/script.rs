@@ -32,7 +32,7 @@ pub fn place(east_m: f64, north_m: f64) -> Position {
 
 /// Where every operator stands.
 pub fn operator_position() -> Position {
-    place(-777.0, -555.0)
+    place(-7777.0, -5555.0)
 }
 
 /// A square of 400 m round the site, with a public square of 100 m cut out of its east.
@@ -184,6 +184,10 @@ pub fn scenario(name: &'static str) -> Scenario {
 }
 
 impl Scenario {
+    pub(super) fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
     pub(super) fn only(self, config: &str) -> Self {
         Self { config: config.to_owned(), ..self }
     }

@@ -25,7 +25,7 @@ fn radio() -> Vec<Scenario> {
             .sees(link("expresslrs", 2440.0).during(0, 1000))
             .so([
                 Alarm(RfAnomaly, Medium, 0.5),
-                Says("ExpressLRS, hopping in the 2.4 GHz band"),
+                Says("(ExpressLRS) hopping in the 2.4 GHz band"),
                 IncidentsOf("expresslrs 2.4 GHz", 1),
                 Confidence(0.9),
                 Decided(Allow, Escalate),
