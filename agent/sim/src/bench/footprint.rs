@@ -21,7 +21,8 @@ pub fn run(report: &mut Report) -> Result<()> {
     let start = || -> Result<(Process, Duration)> {
         let mut command = agent.command(&["run"])?;
         command.env("NOTIFY_SOCKET", &address);
-        let (started, process, mut said) = (Instant::now(), Process::spawn(&mut command)?, [0; 256]);
+        let (started, process, mut said) =
+            (Instant::now(), Process::spawn(&mut command)?, [0; 256]);
         while !said.starts_with(b"READY=1") {
             systemd.recv(&mut said)?;
         }
@@ -37,9 +38,21 @@ pub fn run(report: &mut Report) -> Result<()> {
         starts.push(took);
         stops.push(stopping.elapsed());
     }
-    report.figure("First start to ready, ms", percentile_ms(&mut starts[..1], 1.0), Target::AtMost(100.0));
-    report.figure("Later starts to ready, slowest of 10, ms", percentile_ms(&mut starts[1..], 1.0), Target::AtMost(100.0));
-    report.figure("SIGTERM to exit, slowest, ms", percentile_ms(&mut stops, 1.0), Target::AtMost(2000.0));
+    report.figure(
+        "First start to ready, ms",
+        percentile_ms(&mut starts[..1], 1.0),
+        Target::AtMost(100.0),
+    );
+    report.figure(
+        "Later starts to ready, slowest of 10, ms",
+        percentile_ms(&mut starts[1..], 1.0),
+        Target::AtMost(100.0),
+    );
+    report.figure(
+        "SIGTERM to exit, slowest, ms",
+        percentile_ms(&mut stops, 1.0),
+        Target::AtMost(2000.0),
+    );
 
     let (process, _) = start()?;
     agent.http.wait_for_status("the link", |status| status["link"]["state"] == "connected")?;
@@ -48,7 +61,15 @@ pub fn run(report: &mut Report) -> Result<()> {
     std::thread::sleep(IDLE);
     let share = (process.cpu_time()? - before).div_duration_f64(IDLE);
     report.figure("Idle and connected: CPU, % of a core", share * 100.0, Target::AtMost(0.1));
-    report.figure("Idle and connected: resident memory, MiB", process.figure("status", "VmRSS")? as f64 / 1024.0, Target::AtMost(10.0));
-    report.figure("The same, less the program's own pages, MiB", process.figure("status", "RssAnon")? as f64 / 1024.0, Target::None);
+    report.figure(
+        "Idle and connected: resident memory, MiB",
+        process.figure("status", "VmRSS")? as f64 / 1024.0,
+        Target::AtMost(10.0),
+    );
+    report.figure(
+        "The same, less the program's own pages, MiB",
+        process.figure("status", "RssAnon")? as f64 / 1024.0,
+        Target::None,
+    );
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Benchmarks. Each drives the real programs and prints its figures beside a peer's from the same run.
 
+mod footprint;
 mod link;
 mod live_wire;
 mod report;
@@ -9,7 +10,8 @@ pub use report::{Cost, Report, Target, percentile_ms, time};
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[("link", link::run), ("live-wire", live_wire::run)];
+const BENCHMARKS: &[(&str, Benchmark)] =
+    &[("footprint", footprint::run), ("link", link::run), ("live-wire", live_wire::run)];
 
 /// Measures the agent and the collector beside their peers.
 #[derive(Debug, clap::Args)]

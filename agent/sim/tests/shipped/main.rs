@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use rooivalk_sim::rig::{Agent, Collector, Mosquitto, agent_command, corpus, free_port, json_lines, workspace};
+use rooivalk_sim::rig::{
+    Agent, Collector, Mosquitto, agent_command, corpus, free_port, json_lines, workspace,
+};
 use tempfile::TempDir;
 
 /// Debian's name for an architecture, and the words that run a program of it.
@@ -26,11 +28,19 @@ impl Shipped {
     fn all() -> Result<Vec<Self>> {
         let mut all = Vec::new();
         for (architecture, runner) in ARCHITECTURES {
-            let tarball = workspace().join(format!("dist/rooivalk-agent-{}-{architecture}.tar.gz", env!("CARGO_PKG_VERSION")));
+            let tarball = workspace().join(format!(
+                "dist/rooivalk-agent-{}-{architecture}.tar.gz",
+                env!("CARGO_PKG_VERSION")
+            ));
             ensure!(tarball.exists() || architecture != "arm64", "run cross/build.sh first");
             if tarball.exists() {
                 let folder = tempfile::tempdir()?;
-                printed(Command::new("tar").args(["--strip-components=1", "-xf"]).arg(tarball).current_dir(&folder))?;
+                printed(
+                    Command::new("tar")
+                        .args(["--strip-components=1", "-xf"])
+                        .arg(tarball)
+                        .current_dir(&folder),
+                )?;
                 println!("testing {architecture}");
                 all.push(Self { architecture, runner, folder });
             }
@@ -64,18 +74,25 @@ fn a_real_capture_goes_through_the_store_and_over_tls() -> Result<()> {
         let certificate = broker.folder.path().join("broker.pem");
         fs::write(&certificate, identity.cert.pem())?;
         fs::write(broker.folder.path().join("broker.key"), identity.signing_key.serialize_pem())?;
-        broker.start(&format!("listener {tls_port} 127.0.0.1\ncertfile broker.pem\nkeyfile broker.key"))?;
+        broker.start(&format!(
+            "listener {tls_port} 127.0.0.1\ncertfile broker.pem\nkeyfile broker.key"
+        ))?;
         let collector = Collector::start(&broker.url(), &[])?;
 
         let capture = corpus("sensors/remote-id/dji-air3-beacon.pcapng")?;
-        let more = format!("ca_file = {certificate:?}\nencoding = 'compact'\n[[sensor]]\nname = 'roof'\nkind = 'remote-id'\nfile = {capture:?}");
+        let more = format!(
+            "ca_file = {certificate:?}\nencoding = 'compact'\n[[sensor]]\nname = 'roof'\nkind = 'remote-id'\nfile = {capture:?}"
+        );
         let mut agent = Agent::new(&format!("mqtts://localhost:{tls_port}"), &more)?;
         let mut run = shipped.command();
         run.args(["run", "--config"]).arg(agent.config_path());
         agent.start_as(run)?;
 
         for arrival in collector.wait_for_packets(2)? {
-            assert!(arrival["packet"]["summary"].to_string().contains("1581FTEST00000000004"), "{arrival}");
+            assert!(
+                arrival["packet"]["summary"].to_string().contains("1581FTEST00000000004"),
+                "{arrival}"
+            );
             assert!(arrival["observed_at"].to_string().contains("2024-10-07T13:2"), "{arrival}");
         }
         assert_eq!(agent.process()?.terminate()?.code(), Some(0));
@@ -91,7 +108,9 @@ fn the_radio_corpus_gets_the_same_verdicts_on_every_architecture() -> Result<()>
         files.extend(fs::read_dir(corpus(folder)?)?.flatten().map(|file| file.path()));
     }
     let verdicts = |mut command: Command| -> Result<Vec<String>> {
-        let observations = json_lines(&printed(command.args(["classify", "--emit", "observations"]).args(&files))?)?;
+        let observations = json_lines(&printed(
+            command.args(["classify", "--emit", "observations"]).args(&files),
+        )?)?;
         let verdict = |seen: &serde_json::Value| {
             let gigahertz = seen["emitter"]["center_hz"].as_f64().unwrap_or_default() / 1e9;
             format!("{} {} {} {gigahertz:.1}", seen["sensor"], seen["class"], seen["drone"])
@@ -115,8 +134,11 @@ fn the_arm64_binary_is_small_and_needs_no_newer_glibc_than_debian_11() -> Result
     let arm64 = Shipped::all()?.remove(0);
     let bytes = fs::metadata(arm64.binary())?.len();
     assert!(bytes <= 8_000_000, "{bytes} bytes");
-    let needs = printed(Command::new("aarch64-linux-gnu-readelf").arg("--version-info").arg(arm64.binary()))?;
-    let minor = |after: &str| after.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok();
+    let needs = printed(
+        Command::new("aarch64-linux-gnu-readelf").arg("--version-info").arg(arm64.binary()),
+    )?;
+    let minor =
+        |after: &str| after.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok();
     let newest = needs.split("GLIBC_2.").skip(1).filter_map(minor).max();
     assert!(matches!(newest, Some(..=31)), "glibc 2.{newest:?}");
     Ok(())
