@@ -114,6 +114,9 @@ pub fn read_camera(
     now: Timestamp,
     sensor: &Arc<str>,
 ) -> Result<Vec<Observation>, LineError> {
+    if body.trim_ascii().is_empty() {
+        return Err(FeedError::NotCamera.at(1));
+    }
     let mut reader = Reader::new(sensor.clone(), Clock::Live);
     reader.formats.only_cameras = true;
     reader.read_all(body, now)

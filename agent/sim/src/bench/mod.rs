@@ -4,14 +4,19 @@ mod footprint;
 mod link;
 mod live_wire;
 mod report;
+mod sensors;
 
 use anyhow::{Result, ensure};
 pub use report::{Cost, Report, Target, percentile_ms, time};
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
-const BENCHMARKS: &[(&str, Benchmark)] =
-    &[("footprint", footprint::run), ("link", link::run), ("live-wire", live_wire::run)];
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("footprint", footprint::run),
+    ("link", link::run),
+    ("live-wire", live_wire::run),
+    ("sensors", sensors::run),
+];
 
 /// Measures the agent and the collector beside their peers.
 #[derive(Debug, clap::Args)]

@@ -1,5 +1,6 @@
 //! What other programs print: receivers, cameras, ADS-B and gpsd. The format is told from the content.
 
+mod mqtt;
 mod relay;
 
 use std::os::unix::fs::MetadataExt;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
+use mqtt::Subscription;
 use relay::Relay;
 use rooivalk_detect::feeds::{self, Clock};
 use schemars::JsonSchema;
@@ -40,11 +42,24 @@ pub struct Settings {
     pub baud: Option<u32>,
     /// A server's host and port, such as "127.0.0.1:30003" for SBS or "127.0.0.1:2947" for gpsd.
     pub tcp: Option<String>,
+    /// An MQTT topic on this box's broker, such as "frigate/events", or a broker's URL.
+    pub mqtt: Option<String>,
+    /// The topic to read, when `mqtt` is a URL.
+    pub topic: Option<String>,
+    /// The user name at that broker.
+    pub username: Option<String>,
+    /// A file that holds that user's password.
+    pub password_file: Option<PathBuf>,
+    /// The CA certificates to trust for "mqtts://", as PEM. Default: the system's.
+    pub ca_file: Option<PathBuf>,
+    /// Whether "mqtt://", which has no TLS, may be used off loopback. Default: false.
+    #[serde(default)]
+    pub allow_plaintext: bool,
 }
 
 impl Section for Settings {
     fn settle(&mut self, check: &mut Check<'_>) {
-        check.exactly_one(&["file", "watch", "command", "serial", "tcp"]);
+        check.exactly_one(&["file", "watch", "command", "serial", "tcp", "mqtt"]);
         self.file.iter_mut().for_each(|file| check.readable("file", file));
         // These may appear only after the agent has started.
         self.watch.iter_mut().chain(&mut self.serial).for_each(|path| check.resolve(path));
@@ -52,6 +67,17 @@ impl Section for Settings {
         if self.baud.is_some_and(|baud| baud == 0 || self.serial.is_none()) {
             let fix = "use it with `serial`, and a speed such as 115200";
             check.fault("baud", Fault::new("`baud` cannot be used like this", fix));
+        }
+        match self.mqtt.as_ref().map(|mqtt| Subscription::new(mqtt, self)) {
+            Some(Ok(Subscription { mut broker, .. })) => {
+                broker.settle("mqtt", check);
+                (self.ca_file, self.password_file) = (broker.ca_file, broker.password_file);
+            }
+            Some(Err(fault)) => check.fault("mqtt", fault),
+            None if self.topic.is_some() => {
+                check.fault("topic", Fault::new("`topic` needs `mqtt`", "add `mqtt`, or remove it"))
+            }
+            None => {}
         }
         let has_port = |address: &str| {
             address
@@ -85,6 +111,7 @@ impl Source for Settings {
                 return relay.understood_any().map_err(|fault| fault.at(path.display()));
             }
             Self { watch: Some(path), .. } => return watch(path, feed),
+            Self { mqtt: Some(mqtt), .. } => return Subscription::new(mqtt, self)?.listen(feed),
             Self { command: Some(command), .. } => Origin::Command(command.clone()),
             Self { serial: Some(path), baud, .. } => {
                 Origin::Serial { path: path.clone(), baud: baud.unwrap_or(DEFAULT_BAUD) }
