@@ -3,6 +3,7 @@
 mod footprint;
 mod link;
 mod live_wire;
+mod radio;
 mod report;
 mod sensors;
 
@@ -15,6 +16,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("footprint", footprint::run),
     ("link", link::run),
     ("live-wire", live_wire::run),
+    ("radio", radio::run),
     ("sensors", sensors::run),
 ];
 

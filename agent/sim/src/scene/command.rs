@@ -1,6 +1,5 @@
 //! `rooivalk-sim scene`.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -72,7 +71,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     receiver.rate_hz = args.rate.map_or(receiver.rate_hz, |rate| rate.0);
     receiver.encoding = args.format.unwrap_or(receiver.encoding);
     ensure!((100e3..=100e6).contains(&receiver.rate_hz), "--rate must be 100 kS/s to 100 MS/s");
-    let path = args.out.join(receiver.file_name("scene"));
 
     let mut scene = Scene::new(receiver, seconds, args.seed);
     for name in &args.signals {
@@ -97,9 +95,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     for truth in scene.truth() {
         writeln!(out, "{}", serde_json::to_string(truth)?)?;
     }
-    let written =
-        File::create(&path).and_then(|mut file| io::copy(&mut scene.samples(), &mut file));
-    written.with_context(|| format!("cannot write {}", path.display()))?;
-    eprintln!("wrote {}", path.display());
+    eprintln!("wrote {}", scene.save(&args.out, "scene")?.display());
     Ok(())
 }

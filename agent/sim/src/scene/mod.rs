@@ -20,10 +20,14 @@ mod plan;
 mod real;
 mod receiver;
 mod render;
+mod sweep_log;
 mod wave;
 
 use std::f64::consts::TAU;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use fastrand::Rng;
 use rustfft::FftPlanner;
 use serde::Serialize;
@@ -35,6 +39,7 @@ pub use real::RealBursts;
 use receiver::Echo;
 pub use receiver::{Encoding, Radio, Receiver};
 pub use render::Samples;
+pub use sweep_log::write_sweep_log;
 pub use wave::Wave;
 
 /// What one transmitter put in the receiver's view.
@@ -181,6 +186,15 @@ impl Scene {
     /// The recording, made as it is read.
     pub fn samples(self) -> Samples {
         Samples::new(self)
+    }
+
+    /// Writes the recording into `folder`, under a name that the agent can read, and returns its path.
+    pub fn save(self, folder: &Path, stem: &str) -> anyhow::Result<PathBuf> {
+        let path = folder.join(self.receiver.file_name(stem));
+        let written =
+            File::create(&path).and_then(|mut file| std::io::copy(&mut self.samples(), &mut file));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
     }
 
     fn plan(

@@ -78,7 +78,10 @@ impl Cell {
 
     /// Whether the window that ended at `now_s` was louder than usual.
     pub fn is_loud(&self, now_s: f64) -> bool {
-        self.heard_s == Some(now_s) && self.latest_excess_db() > RISE_DB
+        // Peaks of noise must not keep a strong emitter's rise alive after it has gone.
+        let reported = self.rise.filter(|rise| rise.reported);
+        let half_db = reported.map_or(0.0, |rise| (rise.levels.mean - self.usual.mean) / 2.0);
+        self.heard_s == Some(now_s) && self.latest_excess_db() > half_db.clamp(RISE_DB, 10.0)
     }
 
     pub fn close_window(&mut self, now_s: f64, learn_s: f32) {
