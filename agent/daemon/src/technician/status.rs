@@ -6,6 +6,7 @@ use std::path::Path;
 use rooivalk_contracts::link::Queue;
 use rooivalk_contracts::units::{Hertz, Size};
 
+use super::doctor::unset_clock;
 use super::screen::{Mark, Screen, counted, escape_json, json, roughly};
 use super::service::{Answer, Local};
 use super::{start_command, tail};
@@ -13,7 +14,7 @@ use crate::Fault;
 use crate::cli::output::Exit;
 use crate::node::Status;
 use crate::sensors::{SensorState, SensorStatus};
-use crate::store::{self, Reader};
+use crate::store::{self, Now, Reader};
 use crate::uplink::LinkState;
 
 #[derive(Debug, clap::Args)]
@@ -58,6 +59,7 @@ fn running(status: &Status, local: &Local, screen: &mut Screen) -> Result<(), Ex
         "node",
         format_args!("{name}, version {version}, running for {uptime}"),
     )?;
+    unset_clock(&Now::read()).map_or(Ok(()), |fault| screen.fault(Mark::Warn, "clock", &fault))?;
     match (link.state, &link.fault) {
         (LinkState::Connected, _) => {
             let delay =

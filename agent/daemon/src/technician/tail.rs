@@ -48,8 +48,8 @@ struct Tail {
 }
 
 pub(super) fn run(args: Args, config: &Path) -> Result<(), Exit> {
-    let Local { state_dir, .. } = Local::load(config)?;
-    let store = Reader::open(&state_dir)?;
+    let local = Local::load(config)?;
+    let store = Reader::open(&local.state_dir)?;
     let advisories = store.advisories_after(0)?;
     let advisory = advisories.last().map_or(0, |(number, _)| *number);
     let seq = store.status()?.seq.saturating_sub(args.lines);
@@ -59,9 +59,15 @@ pub(super) fn run(args: Args, config: &Path) -> Result<(), Exit> {
     }
     tail.packets(&store, &advisories)?;
     drop(store);
+    if !args.no_follow && local.status().is_ok_and(|answer| answer.is_none()) {
+        let _ = writeln!(
+            io::stderr(),
+            "The agent is not running, so nothing new will come until it is."
+        );
+    }
     while !args.no_follow && is_still_read() {
         // Afresh each time: the agent may replace a damaged store, and has none for a moment while it does.
-        let Ok(store) = Reader::open(&state_dir) else { continue };
+        let Ok(store) = Reader::open(&local.state_dir) else { continue };
         // Asked for first and shown last, so that none comes before its packet.
         let advisories = store.advisories_after(tail.advisory)?;
         tail.seq = tail.seq.min(store.status()?.seq);

@@ -6,6 +6,7 @@ mod live_wire;
 mod radio;
 mod report;
 mod sensors;
+mod technician;
 
 use anyhow::{Result, ensure};
 pub use report::{Cost, Report, Target, percentile_ms, time};
@@ -18,6 +19,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("live-wire", live_wire::run),
     ("radio", radio::run),
     ("sensors", sensors::run),
+    ("technician", technician::run),
 ];
 
 /// Measures the agent and the collector beside their peers.

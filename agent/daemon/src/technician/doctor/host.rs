@@ -9,11 +9,9 @@ use rustix::fs::{Access, access, statfs, statvfs};
 
 use super::Verdict;
 use crate::Fault;
-use crate::store::{self, Now, Reader, load_key};
+use crate::store::{self, DATABASE, KEY, Now, Reader, load_key};
 use crate::technician::screen::{counted, roughly, to_the_second};
 
-const KEY: &str = "node.key";
-const DATABASE: &str = "store.db";
 const LEAST_FREE: u64 = 4 << 20;
 const TMPFS: u32 = 0x0102_1994;
 const SET_THE_CLOCK: &str =
@@ -130,11 +128,17 @@ pub(super) fn clock(state_dir: &Path) -> Result<Verdict, Fault> {
     judge_clock(&Now::read(), written.ok().map(Timestamp::from))
 }
 
+/// Shown by `status` too.
+pub(in crate::technician) fn unset_clock(now: &Now) -> Option<Fault> {
+    let what = format!("the clock was never set: it says {}", to_the_second(now.wall));
+    now.time().is_none().then(|| Fault::new(what, SET_THE_CLOCK))
+}
+
 fn judge_clock(now: &Now, store_written: Option<Timestamp>) -> Result<Verdict, Fault> {
     let (shown, behind_s) =
         (to_the_second(now.wall), store_written.unwrap_or_default().since(now.wall).as_secs());
-    if now.time().is_none() {
-        Err(Fault::new(format!("the clock was never set: it says {shown}"), SET_THE_CLOCK))
+    if let Some(fault) = unset_clock(now) {
+        Err(fault)
     } else if behind_s > 3600 {
         let what = format!(
             "the clock says {shown}, {} before the store was last written",

@@ -10,6 +10,7 @@ mod session;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(super) use host::unset_clock;
 use rooivalk_contracts::RiskLevel;
 use rooivalk_contracts::units::Span;
 
@@ -21,6 +22,7 @@ use crate::Fault;
 use crate::cli::output::Exit;
 use crate::config::Config;
 use crate::node::Status;
+use crate::sensors::SensorState;
 use crate::store::Delivery;
 use crate::uplink::LinkState;
 
@@ -132,7 +134,7 @@ fn examine(config: &Config, path: &Path, patience: Duration, chart: &mut Chart) 
         let facts = format!("{}: {}", path.display(), check::describe(config));
         chart.note("config", check::as_service_user(path, config).map(|()| Verdict::Ok(facts)));
     }
-    let answer = local.status();
+    let answer = settled_status(&local, config, patience);
     let status = answer.as_ref().ok().and_then(|answer| Some(&answer.as_ref()?.status));
     if chart.note("disk", host::disk(state_dir, config.store.max_size)).is_some() {
         chart.note("key", host::key(state_dir));
@@ -160,6 +162,31 @@ fn examine(config: &Config, path: &Path, patience: Duration, chart: &mut Chart) 
         };
     }
     answer.ok().flatten()
+}
+
+/// An agent that has only just started is given a moment to dial and to hear its receivers.
+fn settled_status(
+    local: &Local,
+    config: &Config,
+    patience: Duration,
+) -> Result<Option<Answer>, Fault> {
+    let is_starting = |Answer { status, .. }: &Answer| {
+        let mut sensors = status.sensors.iter().zip(&config.sensors);
+        let is_dialling = status.link.state == LinkState::Offline && status.link.fault.is_none();
+        let is_unheard = sensors.any(|(sensor, wanted)| {
+            sensor.state == SensorState::Starting && wanted.deaf_after.is_some()
+        });
+        (is_dialling || is_unheard)
+            && status.uptime_s < patience.min(sensors::LONGEST_TRIAL).as_secs()
+    };
+    loop {
+        match local.status() {
+            Ok(Some(answer)) if is_starting(&answer) => {
+                std::thread::sleep(Duration::from_millis(100))
+            }
+            settled => return settled,
+        }
+    }
 }
 
 fn service(status: Option<&Status>, config: &Config, path: &Path) -> Result<Verdict, Fault> {

@@ -10,13 +10,14 @@ use super::{Chart, Verdict};
 use crate::Fault;
 use crate::config::Sensor;
 use crate::node::Status;
-use crate::sensors::{Feed, Monitor, SensorState, SensorStatus, play_once};
+use crate::sensors::{Feed, Monitor, SensorState, SensorStatus, iq, play_once};
 use crate::technician::status::describe_sensor;
 
 const PAUSE: Duration = Duration::from_millis(20);
-/// Long enough for a noise floor.
+const CLIPPED: &str = "clipped_percent";
+/// Long enough for a source that starts and then fails to do so.
 const SHORTEST_TRIAL: Duration = Duration::from_millis(1500);
-const LONGEST_TRIAL: Duration = Duration::from_secs(5);
+pub(super) const LONGEST_TRIAL: Duration = Duration::from_secs(5);
 /// For a source to stop its command.
 const WINDING_UP: Duration = Duration::from_secs(2);
 /// A sensor that is deaf after less than this delivers all the time.
@@ -56,6 +57,9 @@ fn try_out(sensors: &[Sensor], longest: Duration) -> Result<Vec<SensorStatus>, F
     let started = Instant::now();
     let is_settled = |status: SensorStatus| match status.state {
         SensorState::Starting => false,
+        SensorState::Listening if status.kind == iq::KIND.name => {
+            status.figures.contains_key(CLIPPED)
+        }
         SensorState::Listening => started.elapsed() > SHORTEST_TRIAL,
         _ => true,
     };
@@ -84,7 +88,7 @@ fn wait(longest: Duration, is_done: impl Fn() -> bool) {
 
 fn judge(sensor: &Sensor, status: &SensorStatus) -> Result<Verdict, Fault> {
     let facts = describe_sensor(status);
-    let is_clipping = status.figures.get("clipped_percent").is_some_and(|percent| *percent >= 0.5);
+    let is_clipping = status.figures.get(CLIPPED).is_some_and(|percent| *percent >= 0.5);
     let is_garbled = status.refused > 0 && status.refused >= status.heard;
     let unheard = || {
         Fault::new(

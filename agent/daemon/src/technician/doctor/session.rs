@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rooivalk_contracts::link::{Heartbeat, NodeKey, Presence, RunId, property};
 use rooivalk_contracts::{Channel, NodeName};
 use rumqttc::mqttbytes::QoS;
-use rumqttc::mqttbytes::v5::{PublishProperties, SubscribeReasonCode};
+use rumqttc::mqttbytes::v5::{PubAckReason, PublishProperties, SubscribeReasonCode};
 use rumqttc::{Client, Connection, Event, Incoming, Outgoing, PublishOptions};
 
 use super::{Chart, Verdict};
@@ -28,6 +28,8 @@ struct Session<'a> {
     nonce: String,
     /// The collector's word on the key, which may come before the broker's on the probe.
     standing: Option<String>,
+    /// Whether the broker says that it had nobody to give the probe to.
+    is_unheard: bool,
 }
 
 /// `None` if a link is broken.
@@ -83,8 +85,16 @@ impl<'a> Session<'a> {
             broker.options(&format!("{}:doctor-{nonce}", config.uplink.client_id(node)))?;
         options.set_connect_timeout(patience * 2).set_max_packet_size(Some(128 << 10));
         let (client, connection) = Client::builder(options).capacity(8).build();
-        let mut session =
-            Self { broker, node, client, connection, patience, nonce, standing: None };
+        let mut session = Self {
+            broker,
+            node,
+            client,
+            connection,
+            patience,
+            nonce,
+            standing: None,
+            is_unheard: false,
+        };
         session
             .expect("the login", |packet| matches!(packet, Incoming::ConnAck(_)).then_some(()))?;
         let facts = match (&session.broker.username, &session.broker.cert_file) {
@@ -123,6 +133,7 @@ impl<'a> Session<'a> {
             Incoming::PubAck(ack) => Some(ack.reason),
             _ => None,
         })?;
+        self.is_unheard = reason == PubAckReason::NoMatchingSubscribers;
         let refusal = uplink::refusal(self.node, Channel::Status, reason);
         refusal
             .map_or_else(|| Ok(Verdict::Ok(format!("the broker took a message on {topic}"))), Err)
@@ -130,6 +141,13 @@ impl<'a> Session<'a> {
 
     /// `None` if no collector answers.
     fn standing(&mut self) -> Result<Option<String>, Fault> {
+        if self.is_unheard {
+            let fix = format!(
+                "have the cloud team run `rooivalk-cloud run --broker {}`",
+                self.broker.url
+            );
+            return Err(Fault::new("no collector subscribes to this node's topics", fix));
+        }
         let deadline = Instant::now() + self.patience;
         while self.standing.is_none() && self.next(deadline)?.is_some() {}
         Ok(self.standing.take())
