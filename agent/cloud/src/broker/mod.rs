@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, bail};
 use rooivalk_contracts::{Channel, Timestamp};
 use rumqttc::{
-    AckMode, AsyncClient, BrokerSessionResumePolicy, Event, EventLoop, Incoming, ManualAck,
+    AckMode, AsyncClient, BrokerSessionResumePolicy, ConnectionError, Event, EventLoop, Incoming, ManualAck,
     MqttOptions, Publish, QoS, SubscribeFilterInput, SubscribeReasonCode,
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -65,6 +65,16 @@ impl Ticket {
             let _ = self.client.try_manual_ack(ack);
         }
     }
+}
+
+/// A failure of the connection, with its cure.
+fn explain(error: ConnectionError) -> anyhow::Error {
+    let cure = match error {
+        ConnectionError::ConnectionRefused(_) => "check --username, --password-file and --cert",
+        ConnectionError::Tls(_) => "check --ca, --cert and the name in --broker",
+        _ => "check --broker, and that the broker is running and speaks MQTT 5",
+    };
+    anyhow::anyhow!("{error}\nfix: {cure}")
 }
 
 /// Keeps the collector subscribed.
@@ -132,7 +142,7 @@ impl Subscriber {
         room: &Arc<Semaphore>,
     ) -> anyhow::Result<()> {
         loop {
-            let Event::Incoming(incoming) = events.poll().await? else { continue };
+            let Event::Incoming(incoming) = events.poll().await.map_err(explain)? else { continue };
             match incoming {
                 Incoming::ConnAck(ack) => {
                     self.outlet.open(client, ack.properties.and_then(|all| all.max_packet_size));

@@ -84,8 +84,8 @@ pub async fn publish_all(
     let mut awaited = publications.len();
     publications.into_iter().try_for_each(|publication| publish(&client, publication))?;
     while awaited > 0 {
-        // This error's text already holds its causes.
-        let event = events.poll().await.map_err(|error| anyhow::anyhow!("{error}"));
+        
+        let event = events.poll().await.map_err(super::explain);
         let event = event.with_context(|| format!("no connection to {}", settings.url))?;
         if let Event::Incoming(Incoming::PubAck(ack)) = event {
             ensure!(

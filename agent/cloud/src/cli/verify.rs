@@ -92,6 +92,8 @@ struct Link {
     hash: Digest,
     /// `None` if the row no longer holds a record that agrees with its other columns.
     record: Option<Record>,
+    /// Whether it is listed as a packet.
+    listed: bool,
 }
 
 impl FromRow for Link {
@@ -111,9 +113,9 @@ impl FromRow for Link {
                 && label == signed.event_label.as_str()
                 && packet.as_bytes() == record.payload()
                 && hash == record.hash();
-            Ok(Self { seq, seal, hash, record: agrees.then_some(record) })
+            Ok(Self { seq, seal, hash, record: agrees.then_some(record), listed: event_id.is_some() })
         };
-        Ok(rest().unwrap_or(Self { seq, seal: 0, hash: Digest::ZERO, record: None }))
+        Ok(rest().unwrap_or(Self { seq, seal: 0, hash: Digest::ZERO, record: None, listed: false }))
     }
 }
 
@@ -184,7 +186,7 @@ impl<'a> Walk<'a> {
         Self { db, name, node, found, present, rows, recent, seals }
     }
 
-    fn step(&mut self, Link { seq, seal, hash, record }: Link) -> db::Result<()> {
+    fn step(&mut self, Link { seq, seal, hash, record, listed }: Link) -> db::Result<()> {
         self.rows += u64::from(seal <= self.node.state.seals);
         if self.present.contains(seq) {
             self.note(Verdict::Reused, seq);
@@ -193,7 +195,8 @@ impl<'a> Walk<'a> {
         self.recent.retain(|(earlier, _)| seq.wrapping_sub(*earlier) <= 1);
 
         let signed = self.signed(seal)?.binary_search(&hash).is_ok();
-        let record = record.filter(|_| signed);
+        let shown = listed || record.as_ref().map_or(Ok(false), |record| self.is_rightly_unlisted(record))?;
+ let record = record.filter(|_| signed && shown);
         self.recent.push((seq, record.is_some().then_some(hash)));
         let Some(record) = record else {
             self.note(Verdict::Altered, seq);
@@ -205,6 +208,13 @@ impl<'a> Walk<'a> {
             || before.iter().any(|(_, hash)| hash.is_none_or(|hash| hash == record.prev));
         self.note(if linked { Verdict::Intact } else { Verdict::Unlinked }, seq);
         Ok(())
+    }
+
+    /// Only a repeat or another site's packet is. Otherwise someone has hidden it.
+    fn is_rightly_unlisted(&self, record: &Record) -> db::Result<bool> {
+        let packet = &record.escalation.packet;
+        let listed = "SELECT count(*) FROM records WHERE event_id = ?1";
+        Ok(packet.site_id != self.name.site_id || self.db.one(listed, &params![packet.event_id])?)
     }
 
     fn signed(&mut self, seal: u64) -> db::Result<&[Digest]> {

@@ -1,5 +1,6 @@
 //! Benchmarks. Each drives the real programs and prints its figures beside a peer's from the same run.
 
+pub mod cloud;
 mod footprint;
 mod link;
 mod live_wire;
@@ -13,7 +14,7 @@ pub use report::{Cost, Report, Target, percentile_ms, time};
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[
+const BENCHMARKS: &[(&str, Benchmark)] = &[("cloud", cloud::run), 
     ("footprint", footprint::run),
     ("link", link::run),
     ("live-wire", live_wire::run),
