@@ -1,4 +1,7 @@
-//! The MQTT connection. It queues nothing of its own: what is lost here, a node asks for again.
+//! The MQTT connection. It queues nothing of its own: what is lost here, a node sends or asks again.
+//!
+//! Every session is clean. A broker would go on dealing alarms to a dead collector that had a
+//! lasting one, and would queue them in order behind the backlog.
 
 mod outlet;
 mod settings;
@@ -9,8 +12,8 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, bail};
 use rooivalk_contracts::{Channel, Timestamp};
 use rumqttc::{
-    AckMode, AsyncClient, BrokerSessionResumePolicy, ConnectionError, Event, EventLoop, Incoming, ManualAck,
-    MqttOptions, Publish, QoS, SubscribeFilterInput, SubscribeReasonCode,
+    AckMode, AsyncClient, ConnectionError, Event, EventLoop, Incoming, ManualAck, MqttOptions,
+    Publish, QoS, SubscribeFilterInput, SubscribeReasonCode,
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -26,8 +29,6 @@ const MAX_MESSAGE_BYTES: u32 = 2 << 20;
 const MAX_UNCOMMITTED_BYTES: usize = 16 << 20;
 /// How many messages the broker may send ahead of their commit.
 const RECEIVE_MAXIMUM: u16 = 1000;
-/// How long the broker keeps messages for a lone collector that is away.
-const SESSION_SECONDS: u32 = 3600;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
@@ -61,7 +62,7 @@ impl Ticket {
     /// Tickets must be acknowledged in the order in which they came.
     pub fn acknowledge(self) {
         if let Some(ack) = self.ack {
-            // If that connection has ended, the message comes again or is asked for again.
+            // If that connection has ended, its session has too.
             let _ = self.client.try_manual_ack(ack);
         }
     }
@@ -80,7 +81,6 @@ fn explain(error: ConnectionError) -> anyhow::Error {
 /// Keeps the collector subscribed.
 pub struct Subscriber {
     pub settings: BrokerSettings,
-    pub client_id: String,
     /// The shared subscription's name, if there may be several collectors.
     pub group: Option<String>,
     pub deliveries: crossbeam_channel::Sender<Delivery>,
@@ -184,15 +184,11 @@ impl Subscriber {
     }
 
     fn options(&self) -> anyhow::Result<MqttOptions> {
-        let mut options = self.settings.options(&self.client_id)?;
+        let mut options = self.settings.options()?;
         options.set_ack_mode(AckMode::Manual).set_receive_maximum(Some(RECEIVE_MAXIMUM));
         options.set_max_packet_size(Some(MAX_MESSAGE_BYTES));
         options.set_max_request_batch(256).set_read_batch_size(128);
-        // A broker goes on dealing a group's messages to a dead member that has a session.
-        if self.group.is_none() {
-            options.set_clean_start(false).set_session_expiry_interval(Some(SESSION_SECONDS));
-            options.set_broker_session_resume_policy(BrokerSessionResumePolicy::AllowBrokerOnly);
-        }
+
         Ok(options)
     }
 

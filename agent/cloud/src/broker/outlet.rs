@@ -79,12 +79,11 @@ pub async fn publish_all(
     settings: &BrokerSettings,
     publications: Vec<Publication>,
 ) -> anyhow::Result<()> {
-    let options = settings.options(&format!("rooivalk-cloud-{:08x}", fastrand::u32(..)))?;
+    let options = settings.options()?;
     let (client, mut events) = AsyncClient::builder(options).unbounded().try_build()?;
     let mut awaited = publications.len();
     publications.into_iter().try_for_each(|publication| publish(&client, publication))?;
     while awaited > 0 {
-        
         let event = events.poll().await.map_err(super::explain);
         let event = event.with_context(|| format!("no connection to {}", settings.url))?;
         if let Event::Incoming(Incoming::PubAck(ack)) = event {

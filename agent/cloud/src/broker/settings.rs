@@ -42,7 +42,7 @@ pub struct BrokerSettings {
 
 impl BrokerSettings {
     /// Options for one connection. An error is a fault in the settings or their files.
-    pub(crate) fn options(&self, default_id: &str) -> anyhow::Result<MqttOptions> {
+    pub(crate) fn options(&self) -> anyhow::Result<MqttOptions> {
         const FORM: &str = "cannot use --broker\nfix: write it as mqtts://HOST or mqtt://HOST:PORT";
         let url = Url::parse(&self.url).context(FORM)?;
         let host = url.host_str().context(FORM)?;
@@ -68,7 +68,10 @@ impl BrokerSettings {
             _ => bail!(FORM),
         };
 
-        let id = self.client_id.as_deref().unwrap_or(default_id);
+        let id = self
+            .client_id
+            .clone()
+            .unwrap_or_else(|| format!("rooivalk-{:012x}", fastrand::u64(..1 << 48)));
         let mut options = MqttOptions::new(id, (host, url.port().unwrap_or(default_port)));
         let mut network = NetworkOptions::new();
         network.set_tcp_nodelay(true);

@@ -62,7 +62,7 @@ pub fn run(args: &Args) -> Result<()> {
             file.display()
         )
     })?;
-    broker.options("check")?;
+    broker.options()?;
     let ledger = Ledger { db: args.storage.open()?, rules: Rules::default() };
     let key = key()?;
 

@@ -113,7 +113,13 @@ impl FromRow for Link {
                 && label == signed.event_label.as_str()
                 && packet.as_bytes() == record.payload()
                 && hash == record.hash();
-            Ok(Self { seq, seal, hash, record: agrees.then_some(record), listed: event_id.is_some() })
+            Ok(Self {
+                seq,
+                seal,
+                hash,
+                record: agrees.then_some(record),
+                listed: event_id.is_some(),
+            })
         };
         Ok(rest().unwrap_or(Self { seq, seal: 0, hash: Digest::ZERO, record: None, listed: false }))
     }
@@ -195,8 +201,9 @@ impl<'a> Walk<'a> {
         self.recent.retain(|(earlier, _)| seq.wrapping_sub(*earlier) <= 1);
 
         let signed = self.signed(seal)?.binary_search(&hash).is_ok();
-        let shown = listed || record.as_ref().map_or(Ok(false), |record| self.is_rightly_unlisted(record))?;
- let record = record.filter(|_| signed && shown);
+        let shown = listed
+            || record.as_ref().map_or(Ok(false), |record| self.is_rightly_unlisted(record))?;
+        let record = record.filter(|_| signed && shown);
         self.recent.push((seq, record.is_some().then_some(hash)));
         let Some(record) = record else {
             self.note(Verdict::Altered, seq);

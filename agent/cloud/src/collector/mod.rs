@@ -84,18 +84,12 @@ fn run(
     stop: CancellationToken,
     started: impl FnOnce(),
 ) -> anyhow::Result<()> {
-    settings.broker.options("check")?;
+    settings.broker.options()?;
     let db = settings.storage.create()?;
     let _alone = (!db.is_shared()).then(|| take_sole_use(settings, &db)).transpose()?;
     let store_id = db.one::<Uuid>("SELECT id FROM store", &[])?.as_fields().0;
-    let name = format!("rooivalk-{store_id:08x}");
-    let (client_id, group) = match (db.is_shared(), &settings.share) {
-        (false, _) => (name, None),
-        (true, share) => (
-            format!("rooivalk-{:012x}", fastrand::u64(..1 << 48)),
-            Some(share.as_ref().map_or(name, ToString::to_string)),
-        ),
-    };
+    let share = settings.share.as_ref().map(ToString::to_string);
+    let group = db.is_shared().then(|| share.unwrap_or(format!("rooivalk-{store_id:08x}")));
 
     let runtime = net::runtime()?;
     let (metrics, outlet) = (Arc::<Metrics>::default(), Arc::<Outlet>::default());
@@ -124,7 +118,6 @@ fn run(
     let (groups, grouped) = crossbeam_channel::bounded(0);
     let subscriber = Subscriber {
         settings: settings.broker.clone(),
-        client_id,
         group,
         deliveries,
         outlet: outlet.clone(),
@@ -145,7 +138,7 @@ fn run(
     })
 }
 
-/// Two collectors on one SQLite store would share a client id, and throw each other off the broker.
+/// A collector that is alone with its store can take over at once what the last one left undone.
 fn take_sole_use(settings: &Settings, db: &Db) -> anyhow::Result<File> {
     let data = settings.storage.folder("--database")?;
     let lock = File::create(data.join("collector.lock"))?;

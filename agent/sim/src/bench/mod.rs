@@ -14,7 +14,8 @@ pub use report::{Cost, Report, Target, percentile_ms, time};
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[("cloud", cloud::run), 
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("cloud", cloud::run),
     ("footprint", footprint::run),
     ("link", link::run),
     ("live-wire", live_wire::run),
