@@ -266,8 +266,6 @@ impl Fusion {
         now: Moment,
     ) -> impl Iterator<Item = &OwnAircraft> {
         self.rules.own_aircraft.iter().filter(move |own| {
-            let is_it =
-                |craft: &Craft| craft.ids.iter().any(|id| id.eq_ignore_ascii_case(own.id.trim()));
             self.rules.permits_time(own, time)
                 && !self.crafts().any(|(_, craft)| {
                     craft.has_id(own.id.trim()) && craft.was_heard(STEADY_GAP, now)
