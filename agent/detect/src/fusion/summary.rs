@@ -134,12 +134,12 @@ impl Fusion {
         now: Moment,
         ended: bool,
     ) {
-        let maker = incident.maker().map(|maker| printable(maker, 16) + " ").unwrap_or_default();
+        let maker = craft.maker.as_deref().map(|maker| printable(maker, 16) + " ").unwrap_or_default();
         sentence.add(Need::Vital, format!("{maker}drone "));
         match (craft.id(), craft.addresses.first()) {
             (Some(id), _) => sentence.add(Need::Vital, printable(id, 40)),
             (None, address) => {
-                sentence.add(Need::Vital, "with no ID");
+                sentence.add(Need::Vital, if ended { "with no ID" } else { "with no ID so far" });
                 address.iter().for_each(|a| {
                     sentence.add(Need::Spare, format!(" ({})", printable(&a.text, 20)))
                 });

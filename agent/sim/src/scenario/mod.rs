@@ -12,17 +12,20 @@ mod truth;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 pub use days::{flood, quiet_day};
 use rooivalk_agent::config::Config;
 use rooivalk_contracts::{RiskLevel, Timestamp};
 use rooivalk_detect::Observation;
 use rooivalk_detect::fusion::{Attention, Fusion, Now, Outcome};
 pub use script::{SITE, ZONES};
-pub use truth::Truth;
+use serde_json::Value;
+pub use truth::{Truth, broken_rules};
 
 use crate::flight::{Flight, pcap};
+use crate::rig::{agent_command, json_lines};
 
 /// The Remote ID sensor, which `classify` names after its file.
 const CAPTURE: &str = "roof.pcap";
@@ -124,16 +127,42 @@ impl Scenario {
         Ok(std::iter::from_fn(|| fusion.poll()).collect())
     }
 
+    /// Writes it into `folder`, and returns the `classify` command that replays it.
+    pub fn classify_command(&self, folder: &Path) -> Result<Command> {
+        let mut command = agent_command()?;
+        command.arg("classify").args(self.write(folder)?).arg("--config").arg(folder.join("agent.toml"));
+        Ok(command)
+    }
+
+    /// The packets that `rooivalk-agent classify` prints for it, without their ids.
+    pub fn classify(&self) -> Result<Vec<Value>> {
+        let folder = tempfile::tempdir()?;
+        let output = self.classify_command(folder.path())?.output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(json_lines(str::from_utf8(&output.stdout)?)?.into_iter().map(without_id).collect())
+    }
+
     /// Each way in which `outcomes` go against this scenario's truths or the gate's own rules.
     pub fn faults(&self, outcomes: &[Outcome]) -> Vec<String> {
         let unmet = self.truths.iter().filter(|truth| !truth.holds(outcomes));
-        unmet.map(|truth| format!("not {truth:?}")).chain(truth::broken_rules(outcomes)).collect()
+        unmet.map(|truth| format!("not {truth:?}")).chain(broken_rules(outcomes)).collect()
     }
 
     /// The longest time from a deciding observation to its packet, in seconds of the scenario.
     pub fn slowest_alarm_s(&self, outcomes: &[Outcome]) -> f64 {
         self.truths.iter().filter_map(|truth| truth.delay_s(outcomes)).fold(0.0, f64::max)
     }
+}
+
+fn without_id(mut packet: Value) -> Value {
+    packet["event_id"].take();
+    packet
+}
+
+/// The packets of `outcomes`, as [`Scenario::classify`] gives them.
+pub fn printed(outcomes: &[Outcome]) -> Result<Vec<Value>> {
+    let packets = outcomes.iter().filter_map(|outcome| outcome.escalation.as_ref());
+    packets.map(|sent| Ok(without_id(serde_json::to_value(&sent.packet)?))).collect()
 }
 
 /// One line for each outcome.
@@ -179,6 +208,6 @@ pub fn run(args: Args) -> Result<()> {
             scenario.write(&folder)?;
         }
     }
-    anyhow::ensure!(failed == 0, "{failed} scenarios went wrong");
+    ensure!(failed == 0, "{failed} scenarios went wrong");
     Ok(())
 }
