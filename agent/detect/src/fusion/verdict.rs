@@ -54,7 +54,7 @@ impl Incident {
         let Some(track) = self.track() else {
             return current.then_some(Label::PerimeterBreachCandidate);
         };
-        if self.resumed.is_some_and(|resumed| track.last.when.arrived < resumed) {
+        if self.resumed.is_some_and(|resumed| track.last.when.arrived <= resumed) {
             // Nothing has been measured since the restart, so the old position proves nothing new.
             let stands =
                 |label: &Label| *label == Label::SignalLoss || (current && gravity(*label) > 0);

@@ -24,11 +24,11 @@ pub use script::{SITE, ZONES};
 use serde_json::Value;
 pub use truth::{Truth, broken_rules};
 
-use crate::flight::{Flight, pcap};
+use crate::flight::{Flight, Transport, pcap};
 use crate::rig::{agent_command, json_lines};
 
-/// The Remote ID sensor, which `classify` names after its file.
-const CAPTURE: &str = "roof.pcap";
+/// The Remote ID sensors, which `classify` names after their files.
+const CAPTURES: [&str; 2] = ["wifi.pcap", "bluetooth.pcap"];
 
 /// What happens at a site, and what is true of it.
 #[derive(Debug, Clone, Default)]
@@ -56,19 +56,26 @@ impl Scenario {
     /// Writes `agent.toml` and the recordings into `folder`, and returns the recordings' paths.
     pub fn write(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         self.write_config(folder)?;
-        let mut frames: Vec<_> = self.flights.iter().flat_map(Flight::frames).collect();
-        frames.sort_by_key(|frame| frame.time);
-        let mut lines = Vec::new();
+                let mut lines = Vec::new();
         for sign in self.signs.iter().chain([&self.last_word()]) {
             writeln!(lines, "{}", serde_json::to_string(sign)?)?;
         }
         let mut paths = Vec::new();
-        let capture = (!frames.is_empty()).then(|| (CAPTURE, pcap(&frames)));
-        for (name, bytes) in capture.into_iter().chain([("signs.jsonl", lines)]) {
+        let captures = CAPTURES.into_iter().filter_map(|name| {
+            let mut frames: Vec<_> = self.flights_in(name).flat_map(Flight::frames).collect();
+            frames.sort_by_key(|frame| frame.time);
+            (!frames.is_empty()).then(|| (name, pcap(&frames)))
+        });
+        for (name, bytes) in captures.chain([("signs.jsonl", lines)]) {
             std::fs::write(folder.join(name), bytes)?;
             paths.push(folder.join(name));
         }
         Ok(paths)
+    }
+
+    fn flights_in(&self, capture: &str) -> impl Iterator<Item = &Flight> {
+        let bluetooth = |flight: &Flight| matches!(flight.transport, Transport::Bt4 | Transport::Bt5);
+        self.flights.iter().filter(move |flight| CAPTURES[usize::from(bluetooth(flight))] == capture)
     }
 
     fn write_config(&self, folder: &Path) -> Result<PathBuf> {
@@ -88,7 +95,7 @@ impl Scenario {
 
     /// All observations in the order of arrival. A sign stamped earlier than the one before is late.
     pub fn observations(&self) -> Vec<Observation> {
-        let heard = self.flights.iter().flat_map(|flight| flight.observations(CAPTURE));
+        let heard = CAPTURES.into_iter().flat_map(|name| self.flights_in(name).flat_map(move |flight| flight.observations(name)));
         let mut arrival = Timestamp::EPOCH;
         let signs = self.signs.iter().cloned().chain([self.last_word()]).map(|sign| {
             arrival = arrival.max(sign.time);

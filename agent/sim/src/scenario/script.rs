@@ -147,7 +147,7 @@ pub fn emitter(class: &'static str, mhz: f64, width_mhz: f64, novel: bool) -> Si
 
 /// An access point with a drone maker's address prefix.
 pub fn drone_wifi(maker: &'static str, address: &str) -> Sign {
-    Sign::new("roof.pcap", SensorKind::Rf, "wifi_vendor_prefix", true, 0.7)
+    Sign::new("roof", SensorKind::Rf, "wifi_vendor_prefix", true, 0.7)
         .made_by(maker)
         .from(address)
 }

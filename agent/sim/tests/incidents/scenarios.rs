@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rooivalk_contracts::cloud::Policy;
-use rooivalk_contracts::{IncidentState, Label, PolicyStatus, Timestamp};
+use rooivalk_contracts::{IncidentState, Label, PolicyStatus, RiskLevel, Timestamp};
 use rooivalk_detect::fusion::{Fusion, Now, Outcome};
 use rooivalk_detect::{Attachment, Sensitivity};
 use rooivalk_sim::scenario::{self, Scenario, transcript};
@@ -18,6 +18,13 @@ fn drain(fusion: &mut Fusion) -> Vec<Outcome> {
 
 fn states(outcomes: &[Outcome]) -> Vec<IncidentState> {
     outcomes.iter().filter_map(|outcome| Some(outcome.escalation.as_ref()?.state)).collect()
+}
+
+/// How often the risk rose to critical.
+fn alarms(outcomes: &[Outcome]) -> usize {
+    let mut risks: Vec<_> = outcomes.iter().map(|outcome| outcome.decision.risk_level).collect();
+    risks.dedup();
+    risks.into_iter().filter(|risk| *risk == RiskLevel::Critical).count()
 }
 
 /// Feeds the first `count` observations, and returns the time of the last.
@@ -68,6 +75,7 @@ fn a_restart_at_any_point_announces_nothing_twice_and_invents_no_alarm() -> Resu
             let opened = |outcomes| states(outcomes).into_iter().filter(|state| *state == IncidentState::Open).count();
             assert_eq!(opened(&outcomes), opened(&unbroken), "{name}\n{}", transcript(&outcomes));
             assert_eq!(scenario::broken_rules(&outcomes), [""; 0], "{name}");
+            assert!(alarms(&outcomes) <= alarms(&unbroken), "{name}\n{}", transcript(&outcomes));
         }
     }
     Ok(())
