@@ -134,7 +134,8 @@ impl Fusion {
         now: Moment,
         ended: bool,
     ) {
-        let maker = craft.maker.as_deref().map(|maker| printable(maker, 16) + " ").unwrap_or_default();
+        let maker =
+            craft.maker.as_deref().map(|maker| printable(maker, 16) + " ").unwrap_or_default();
         sentence.add(Need::Vital, format!("{maker}drone "));
         match (craft.id(), craft.addresses.first()) {
             (Some(id), _) => sentence.add(Need::Vital, printable(id, 40)),

@@ -2,6 +2,7 @@
 
 pub mod cloud;
 mod footprint;
+mod fusion;
 mod link;
 mod live_wire;
 mod radio;
@@ -17,6 +18,7 @@ type Benchmark = fn(&mut Report) -> Result<()>;
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("cloud", cloud::run),
     ("footprint", footprint::run),
+    ("fusion", fusion::run),
     ("link", link::run),
     ("live-wire", live_wire::run),
     ("radio", radio::run),

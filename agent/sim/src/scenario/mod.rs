@@ -56,7 +56,7 @@ impl Scenario {
     /// Writes `agent.toml` and the recordings into `folder`, and returns the recordings' paths.
     pub fn write(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         self.write_config(folder)?;
-                let mut lines = Vec::new();
+        let mut lines = Vec::new();
         for sign in self.signs.iter().chain([&self.last_word()]) {
             writeln!(lines, "{}", serde_json::to_string(sign)?)?;
         }
@@ -74,8 +74,11 @@ impl Scenario {
     }
 
     fn flights_in(&self, capture: &str) -> impl Iterator<Item = &Flight> {
-        let bluetooth = |flight: &Flight| matches!(flight.transport, Transport::Bt4 | Transport::Bt5);
-        self.flights.iter().filter(move |flight| CAPTURES[usize::from(bluetooth(flight))] == capture)
+        let bluetooth =
+            |flight: &Flight| matches!(flight.transport, Transport::Bt4 | Transport::Bt5);
+        self.flights
+            .iter()
+            .filter(move |flight| CAPTURES[usize::from(bluetooth(flight))] == capture)
     }
 
     fn write_config(&self, folder: &Path) -> Result<PathBuf> {
@@ -95,7 +98,9 @@ impl Scenario {
 
     /// All observations in the order of arrival. A sign stamped earlier than the one before is late.
     pub fn observations(&self) -> Vec<Observation> {
-        let heard = CAPTURES.into_iter().flat_map(|name| self.flights_in(name).flat_map(move |flight| flight.observations(name)));
+        let heard = CAPTURES.into_iter().flat_map(|name| {
+            self.flights_in(name).flat_map(move |flight| flight.observations(name))
+        });
         let mut arrival = Timestamp::EPOCH;
         let signs = self.signs.iter().cloned().chain([self.last_word()]).map(|sign| {
             arrival = arrival.max(sign.time);
@@ -137,7 +142,11 @@ impl Scenario {
     /// Writes it into `folder`, and returns the `classify` command that replays it.
     pub fn classify_command(&self, folder: &Path) -> Result<Command> {
         let mut command = agent_command()?;
-        command.arg("classify").args(self.write(folder)?).arg("--config").arg(folder.join("agent.toml"));
+        command
+            .arg("classify")
+            .args(self.write(folder)?)
+            .arg("--config")
+            .arg(folder.join("agent.toml"));
         Ok(command)
     }
 

@@ -147,9 +147,7 @@ pub fn emitter(class: &'static str, mhz: f64, width_mhz: f64, novel: bool) -> Si
 
 /// An access point with a drone maker's address prefix.
 pub fn drone_wifi(maker: &'static str, address: &str) -> Sign {
-    Sign::new("roof", SensorKind::Rf, "wifi_vendor_prefix", true, 0.7)
-        .made_by(maker)
-        .from(address)
+    Sign::new("roof", SensorKind::Rf, "wifi_vendor_prefix", true, 0.7).made_by(maker).from(address)
 }
 
 pub fn sound(class: &'static str, confidence: f64) -> Sign {

@@ -15,8 +15,12 @@ fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
 
 fn observation(random: &mut Rng, time: Timestamp) -> Observation {
     let odd = format!("\u{1b}[2J\n{}", "é".repeat(300));
-    let text = |random: &mut Rng, choices: &[&str]| random.bool().then(|| pick(random, choices).to_owned());
-    let number = |random: &mut Rng| pick(random, &[None, Some(0.0), Some(20.0), Some(150.0), Some(-1e9), Some(f32::NAN)]);
+    let text = |random: &mut Rng, choices: &[&str]| {
+        random.bool().then(|| pick(random, choices).to_owned())
+    };
+    let number = |random: &mut Rng| {
+        pick(random, &[None, Some(0.0), Some(20.0), Some(150.0), Some(-1e9), Some(f32::NAN)])
+    };
     let north = pick(random, &[0.0, 0.0001, 0.0017, 0.002, 0.01, 33.0]);
     let aircraft = Aircraft {
         id: text(random, &["1581FOWN", "1581FOWN", "A", "B", "", &odd]),
@@ -37,12 +41,23 @@ fn observation(random: &mut Rng, time: Timestamp) -> Observation {
         hopping: random.bool(),
         novel: random.bool(),
     };
-    let class = pick(random, &["ocusync_video", "expresslrs", "bird", "interference", "crewed_aircraft", &odd]).to_owned();
+    let class = pick(
+        random,
+        &["ocusync_video", "expresslrs", "bird", "interference", "crewed_aircraft", &odd],
+    )
+    .to_owned();
     let (kind, confidence) = (pick(random, SensorKind::ALL), Confidence::rounded(random.f64()));
     Observation {
         aircraft: random.bool().then_some(aircraft),
         emitter: (kind == SensorKind::Rf).then_some(emitter),
-        ..Observation::new(time, pick(random, &["one", "two"]).into(), kind, class, random.u8(..4) > 0, confidence)
+        ..Observation::new(
+            time,
+            pick(random, &["one", "two"]).into(),
+            kind,
+            class,
+            random.u8(..4) > 0,
+            confidence,
+        )
     }
 }
 

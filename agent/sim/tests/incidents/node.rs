@@ -19,7 +19,8 @@ impl Site {
     fn start(config: &str) -> Result<Self> {
         let port = embedded_broker()?;
         let cloud = Client::subscribe(port, "rooivalk/#")?;
-        let agent = Agent::started(&format!("mqtt://127.0.0.1:{port}"), &format!("{SITE}{ZONES}{config}"))?;
+        let agent =
+            Agent::started(&format!("mqtt://127.0.0.1:{port}"), &format!("{SITE}{ZONES}{config}"))?;
         Ok(Self { agent, cloud })
     }
 
@@ -50,16 +51,30 @@ fn aircraft(id: &str, lat: f64) -> Value {
 /// An OpenAI-compatible server that gives each request the next answer that is sent to it.
 fn model_server() -> Result<(String, mpsc::Sender<&'static str>)> {
     let (listener, (answer, answers)) = (TcpListener::bind("127.0.0.1:0")?, mpsc::channel());
-    let config = format!("[model]\nurl = \"http://{}\"\ndeadline = \"1 min\"\n", listener.local_addr()?);
+    let config =
+        format!("[model]\nurl = \"http://{}\"\ndeadline = \"1 min\"\n", listener.local_addr()?);
     std::thread::spawn(move || -> Result<()> {
         loop {
             let mut request = BufReader::new(listener.accept()?.0);
-            let head: Vec<_> = request.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let head: Vec<_> = request
+                .by_ref()
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
             assert!(head[0].starts_with("POST /v1/chat/completions "));
-            serde_json::Deserializer::from_reader(&mut request).into_iter::<Value>().next().transpose()?;
-            let choices = json!([{"message": {"content": answers.recv()?}, "finish_reason": "stop"}]);
+            serde_json::Deserializer::from_reader(&mut request)
+                .into_iter::<Value>()
+                .next()
+                .transpose()?;
+            let choices =
+                json!([{"message": {"content": answers.recv()?}, "finish_reason": "stop"}]);
             let body = json!({"model": "tiny", "choices": choices, "usage": {"prompt_tokens": 71, "completion_tokens": 13}}).to_string();
-            write!(request.get_mut(), "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
+            write!(
+                request.get_mut(),
+                "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}",
+                body.len()
+            )?;
         }
     });
     Ok((config, answer))
@@ -73,29 +88,43 @@ fn a_kill_does_not_make_an_open_incident_new() -> Result<()> {
     site.agent.start()?;
     site.post(aircraft("A1", INSIDE))?;
     let breach = site.next("escalations", |packet| packet.property("risk") == Some("critical"))?;
-    assert_eq!((breach.property("state"), breach.property("incident")), (Some("update"), opened.property("incident")));
+    assert_eq!(
+        (breach.property("state"), breach.property("incident")),
+        (Some("update"), opened.property("incident"))
+    );
     Ok(())
 }
 
 #[test]
 fn an_uncertain_packet_waits_for_its_still_and_the_call_is_reported() -> Result<()> {
-    let site = Site::start("[gate]\ntool_wait = \"10s\"\n[tools]\nstill = ['printf', '\\377\\330\\377picture']\n")?;
+    let site = Site::start(
+        "[gate]\ntool_wait = \"10s\"\n[tools]\nstill = ['printf', '\\377\\330\\377picture']\n",
+    )?;
     site.post(json!({"kind": "rf", "class": "frsky", "drone": true, "confidence": 0.7}))?;
     let packet = site.packet_about("frsky")?.json();
-    assert_eq!(packet["telemetry_refs"][1], BlobRef::of(&site.agent.name.site_id, b"\xff\xd8\xffpicture").as_str());
+    assert_eq!(
+        packet["telemetry_refs"][1],
+        BlobRef::of(&site.agent.name.site_id, b"\xff\xd8\xffpicture").as_str()
+    );
     let call = site.next("telemetry/tool", |_| true)?.json();
-    assert_eq!((&call["trace_id"], &call["action"], &call["success"]), (&packet["event_id"], &json!("still"), &json!(true)));
+    assert_eq!(
+        (&call["trace_id"], &call["action"], &call["success"]),
+        (&packet["event_id"], &json!("still"), &json!(true))
+    );
     for path in ["tool_first", "escalate"] {
         site.next("telemetry/routing", |decision| decision.json()["recommended_path"] == path)?;
     }
-    assert!(!site.cloud.received().iter().any(|message| message.topic.ends_with("telemetry/model")));
+    assert!(
+        !site.cloud.received().iter().any(|message| message.topic.ends_with("telemetry/model"))
+    );
     Ok(())
 }
 
 #[test]
 fn a_hung_camera_and_a_hung_model_hold_up_no_alarm() -> Result<()> {
     let (model, _never_answers) = model_server()?;
-    let mut site = Site::start(&format!("{model}[tools]\nstill = \"sleep 50\"\ntimeout = \"1 min\"\n"))?;
+    let mut site =
+        Site::start(&format!("{model}[tools]\nstill = \"sleep 50\"\ntimeout = \"1 min\"\n"))?;
     site.post(aircraft("A1", OUTSIDE))?;
     site.post(aircraft("B2", INSIDE))?;
     // The answer to a post comes after its commit, so both are stored while tool and model still hang.
@@ -118,8 +147,11 @@ fn the_models_wording_is_used_only_if_it_holds_to_the_facts() -> Result<()> {
         site.post(aircraft(id, lat))?;
         let packet = site.packet_about(id)?.json();
         assert_eq!(packet["summary"] == wording, used, "{packet}");
-        let usage = site.next("telemetry/model", |usage| usage.json()["trace_id"] == packet["event_id"])?.json();
-        let counted = ["system", "model_tier", "model_name", "token_in", "token_out"].map(|key| usage[key].clone());
+        let usage = site
+            .next("telemetry/model", |usage| usage.json()["trace_id"] == packet["event_id"])?
+            .json();
+        let counted = ["system", "model_tier", "model_name", "token_in", "token_out"]
+            .map(|key| usage[key].clone());
         assert_eq!(json!(counted), json!(["phoenixrooivalk", "slm", "tiny", 71, 13]));
     }
     Ok(())

@@ -9,7 +9,10 @@ use rooivalk_sim::scenario::{self, Scenario, transcript};
 use serde_json::json;
 
 fn named(name: &str) -> Scenario {
-    scenario::all().into_iter().find(|scenario| scenario.name == name).expect("a scenario of this name")
+    scenario::all()
+        .into_iter()
+        .find(|scenario| scenario.name == name)
+        .expect("a scenario of this name")
 }
 
 fn drain(fusion: &mut Fusion) -> Vec<Outcome> {
@@ -60,7 +63,12 @@ fn a_quiet_day_raises_no_alarm_and_few_packets() -> Result<()> {
 
 #[test]
 fn a_restart_at_any_point_announces_nothing_twice_and_invents_no_alarm() -> Result<()> {
-    for name in ["a slow approach", "its own links", "a control link with no Remote ID", "a fast approach that turns away"] {
+    for name in [
+        "a slow approach",
+        "its own links",
+        "a control link with no Remote ID",
+        "a fast approach that turns away",
+    ] {
         let scenario = named(name);
         let (observations, unbroken) = (scenario.observations(), scenario.run()?);
         for restart in (1..observations.len()).step_by(observations.len() / 12) {
@@ -72,7 +80,9 @@ fn a_restart_at_any_point_announces_nothing_twice_and_invents_no_alarm() -> Resu
             after.restore(now(stopped), &before.snapshot())?;
             observations[restart..].iter().for_each(|seen| after.observe(now(seen.time), seen));
             let outcomes = [drain(&mut before), drain(&mut after)].concat();
-            let opened = |outcomes| states(outcomes).into_iter().filter(|state| *state == IncidentState::Open).count();
+            let opened = |outcomes| {
+                states(outcomes).into_iter().filter(|state| *state == IncidentState::Open).count()
+            };
             assert_eq!(opened(&outcomes), opened(&unbroken), "{name}\n{}", transcript(&outcomes));
             assert_eq!(scenario::broken_rules(&outcomes), [""; 0], "{name}");
             assert!(alarms(&outcomes) <= alarms(&unbroken), "{name}\n{}", transcript(&outcomes));
@@ -109,14 +119,20 @@ fn the_silence_of_a_restart_is_no_signal_loss_and_its_snapshot_holds_no_operator
 fn a_policy_stands_down_an_open_incident_and_its_withdrawal_opens_another() -> Result<()> {
     let scenario = named("a take-off inside the fence");
     let mut fusion = scenario.fusion()?;
-    let (now, configured) = (Now::recorded(feed(&mut fusion, &scenario, 5)), fusion.rules().clone());
+    let (now, configured) =
+        (Now::recorded(feed(&mut fusion, &scenario, 5)), fusion.rules().clone());
     let node = json!({"site_id": "depot", "node_id": "mast"});
-    let policy: Policy = serde_json::from_value(json!({"node": node, "revision": 1, "own_aircraft": [{"id": "a"}]}))?;
+    let policy: Policy = serde_json::from_value(
+        json!({"node": node, "revision": 1, "own_aircraft": [{"id": "a"}]}),
+    )?;
     fusion.set_rules(now, configured.with_policy(&policy));
     assert!(fusion.tracks()[0].expected);
     fusion.set_rules(now, configured);
     let outcomes = drain(&mut fusion);
-    assert_eq!(states(&outcomes), [IncidentState::Open, IncidentState::Closed, IncidentState::Open]);
+    assert_eq!(
+        states(&outcomes),
+        [IncidentState::Open, IncidentState::Closed, IncidentState::Open]
+    );
     assert_eq!(outcomes[2].decision.policy_status, PolicyStatus::Deny);
     assert_ne!(outcomes[0].incident, outcomes[3].incident);
     Ok(())
@@ -124,23 +140,36 @@ fn a_policy_stands_down_an_open_incident_and_its_withdrawal_opens_another() -> R
 
 #[test]
 fn the_operator_and_raw_iq_are_kept_on_the_node_unless_shared() -> Result<()> {
-    for (privacy, operator_leaves, iq_leaves) in
-        [("", false, false), ("share_operator = true", true, false), ("share_iq = true", false, true)]
-    {
+    for (privacy, operator_leaves, iq_leaves) in [
+        ("", false, false),
+        ("share_operator = true", true, false),
+        ("share_iq = true", false, true),
+    ] {
         let mut scenario = named("Remote ID, then its link and its sound");
         scenario.config += &format!("[privacy]\n{privacy}\n");
-        let iq = Attachment { media_type: "application/x-tar", sensitivity: Sensitivity::RawIq, bytes: b"RAW IQ"[..].into() };
+        let iq = Attachment {
+            media_type: "application/x-tar",
+            sensitivity: Sensitivity::RawIq,
+            bytes: b"RAW IQ"[..].into(),
+        };
         scenario.signs[0].attachments.push(iq);
         scenario.signs[0].features.insert("pilot_lat_deg".into(), 55.123);
         let outcomes = scenario.run()?;
         let leaves = |text: &str| {
-            let mut blobs = outcomes.iter().flat_map(|outcome| outcome.evidence.iter().map(move |blob| (outcome, blob)));
-            let (outcome, blob) = blobs.find(|(_, blob)| String::from_utf8_lossy(&blob.bytes).contains(text))?;
-            let named = outcome.escalation.as_ref()?.packet.telemetry_refs.contains(&blob.reference);
+            let mut blobs = outcomes
+                .iter()
+                .flat_map(|outcome| outcome.evidence.iter().map(move |blob| (outcome, blob)));
+            let (outcome, blob) =
+                blobs.find(|(_, blob)| String::from_utf8_lossy(&blob.bytes).contains(text))?;
+            let named =
+                outcome.escalation.as_ref()?.packet.telemetry_refs.contains(&blob.reference);
             assert_eq!(named, blob.may_leave);
             Some(named)
         };
-        assert_eq!([leaves("SIMOPERATOR"), leaves("RAW IQ"), leaves("55.123")], [Some(operator_leaves), Some(iq_leaves), None]);
+        assert_eq!(
+            [leaves("SIMOPERATOR"), leaves("RAW IQ"), leaves("55.123")],
+            [Some(operator_leaves), Some(iq_leaves), None]
+        );
         assert_eq!(outcomes[0].decision.policy_status == PolicyStatus::Allow, operator_leaves);
     }
     Ok(())
@@ -155,6 +184,9 @@ fn a_rise_in_risk_does_not_wait_for_tools() -> Result<()> {
     assert_eq!((waiting.len(), states(&waiting).len()), (1, 0));
     fusion.observe(now, &breach.observations()[0]);
     let sent = drain(&mut fusion);
-    assert_eq!((&*sent[0].decision.intent, sent[0].event_id), ("perimeter_breach_candidate", waiting[0].event_id));
+    assert_eq!(
+        (&*sent[0].decision.intent, sent[0].event_id),
+        ("perimeter_breach_candidate", waiting[0].event_id)
+    );
     Ok(())
 }
