@@ -79,7 +79,10 @@ pub(super) fn read_document(
     context: &mut Context,
     each: &mut dyn FnMut(Outcome),
 ) {
-    let written = context.timeline.stamp(&document["now"]);
+    let written = match context.timeline.stamp(&document["now"]) {
+        Ok(written) => written,
+        Err(error) => return each(Err(error)),
+    };
     let observe = |entry: &Value| {
         let address = address(text(&entry["hex"])?)?;
         let category = text(&entry["category"]).unwrap_or_default().to_ascii_uppercase();
@@ -90,7 +93,8 @@ pub(super) fn read_document(
         let uncrewed = category == "B6";
         let age_s = fix.map(|(_, age_s)| age_s).or(fresh("seen").filter(|_| uncrewed))?;
         let state = State {
-            feet: number(&entry["alt_geom"]).or(number(&entry["alt_baro"])),
+            // Pressure altitude is close enough to explain a sound, but not to report of a drone.
+            feet: number(&entry["alt_geom"]).or(number(&entry["alt_baro"]).filter(|_| !uncrewed)),
             knots: number(&entry["gs"]),
             track_deg: number(&entry["track"]),
             on_ground: entry["alt_baro"] == "ground",
@@ -113,7 +117,7 @@ pub(super) fn is_sbs(line: &str) -> bool {
     let kinds = ["MSG", "MLAT", "SEL", "ID", "AIR", "STA", "CLK"];
     line.split_once(',').is_some_and(|(kind, rest)| {
         kinds.iter().any(|known| known.eq_ignore_ascii_case(kind))
-            && rest.starts_with(|c: char| c.is_ascii_digit() || c == ',')
+            && rest.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == ',')
     })
 }
 
@@ -134,10 +138,14 @@ impl Traffic {
             .ok_or_else(|| FeedError::invalid("field 5", "it is not an ICAO address"))?;
         let time = context
             .timeline
-            .stamp(&format!("{} {}", fields[6].replace('/', "-"), fields[7]).into());
+            .stamp(&format!("{} {}", fields[6].replace('/', "-"), fields[7]).into())?;
         // An `H` marks a value that comes from GNSS.
-        let [feet, knots, track_deg, lat, lon] = [11, 12, 13, 14, 15]
-            .map(|at| fields[at].trim_end_matches(['H', 'h']).parse::<f64>().ok());
+        let values = [11, 12, 13, 14, 15].map(|at| fields[at].trim_end_matches(['H', 'h']));
+        let number = |value: &str| value.parse::<f64>().ok().filter(|number| number.is_finite());
+        if values.iter().any(|value| !value.is_empty() && number(value).is_none()) {
+            return Err(FeedError::invalid("fields 12 to 16", "one of them is not a number"));
+        }
+        let [feet, knots, track_deg, lat, lon] = values.map(number);
 
         let known = self.0.remove(&address).filter(|(heard, _)| time.since(*heard) <= STALE);
         let known = known.map(|(_, state)| state).unwrap_or_default();

@@ -32,7 +32,10 @@ struct Detection<'a> {
 }
 
 pub(super) fn read_detector(body: &Value, context: &mut Context, each: &mut dyn FnMut(Outcome)) {
-    let sent = context.timeline.stamp(&body["timestamp"]);
+    let sent = match context.timeline.stamp(&body["timestamp"]) {
+        Ok(sent) => sent,
+        Err(error) => return each(Err(error)),
+    };
     let alerts = body["alerts"].as_array().map_or(std::slice::from_ref(body), Vec::as_slice);
     for alert in alerts {
         // The camera's clock may be anywhere, but it does tell how long an alert waited for its batch.
@@ -40,10 +43,13 @@ pub(super) fn read_detector(body: &Value, context: &mut Context, each: &mut dyn 
         let found = &alert["detection"];
         let class = json::snake_case(json::text(&found["class_name"]).unwrap_or_default());
         let drone = found["is_drone"].as_bool().unwrap_or_else(|| json::names_a_drone(&class));
-        let key =
-            if drone && found["drone_score"].is_number() { "drone_score" } else { "confidence" };
+        let key = if drone && json::number(&found["drone_score"]).is_some() {
+            "drone_score"
+        } else {
+            "confidence"
+        };
         let camera = json::text(&alert["source_id"]).unwrap_or("camera");
-        let track = found["track_id"].as_i64().map(|number| format!("{camera}/{number}"));
+        let track = json::number(&found["track_id"]).map(|number| format!("{camera}/{number}"));
         let detection =
             Detection { class, drone, score: (key, &found[key]), track, corners: &found["bbox"] };
         each(detection.observe(clock::before(sent, age_s.unwrap_or(0.0)), context));
@@ -54,7 +60,7 @@ pub(super) fn read_frigate(after: &Value, context: &mut Context) -> Outcome {
     let class =
         json::snake_case(json::text(&after["label"]).ok_or(FeedError::Missing("after.label"))?);
     // An event's end only repeats its last sighting.
-    if after["false_positive"] == true || after["end_time"].is_number() {
+    if after["false_positive"] == true || json::number(&after["end_time"]).is_some() {
         return Ok(Item::Nothing);
     }
     let camera = json::text(&after["camera"]).unwrap_or("camera");
@@ -65,7 +71,7 @@ pub(super) fn read_frigate(after: &Value, context: &mut Context) -> Outcome {
         track: json::text(&after["id"]).map(|id| format!("{}/{id}", printable(camera, 32))),
         corners: &after["box"],
     };
-    detection.observe(context.timeline.stamp(&after["frame_time"]), context)
+    detection.observe(context.timeline.stamp(&after["frame_time"])?, context)
 }
 
 impl Detection<'_> {

@@ -8,8 +8,12 @@ use jiff::tz::TimeZone;
 use rooivalk_contracts::Timestamp;
 use serde_json::Value;
 
+use super::{FeedError, json};
+
 /// The start of 2000. A time before it is an offset, or comes from a clock that was never set.
 const FIRST_REAL_SECOND: f64 = 946_684_800.0;
+/// A larger number is in milliseconds.
+const LAST_REAL_SECOND: f64 = 1e11;
 const MAX_SENDERS: usize = 4096;
 
 /// Where a feed's times come from.
@@ -42,14 +46,17 @@ impl Timeline {
     }
 
     /// The time of a record that writes it as Unix seconds, as ISO 8601, or as `@` and an offset.
-    pub fn stamp(&mut self, written: &Value) -> Timestamp {
+    pub fn stamp(&mut self, written: &Value) -> Result<Timestamp, FeedError> {
         if let Clock::Recording(zone) = &self.clock
-            && let Some(time) = parse(written, zone)
-            && (is_real(time) || !is_real(self.now))
+            && (written.is_number() || json::text(written).is_some())
         {
-            self.now = time;
+            let why = "it is neither Unix seconds nor written as 2026-01-31T08:00:00";
+            let time = parse(written, zone).ok_or_else(|| FeedError::invalid("time", why))?;
+            if is_real(time) || !is_real(self.now) {
+                self.now = time;
+            }
         }
-        self.now
+        Ok(self.now)
     }
 
     /// The time of an observation that states one with its zone. It may be late, but never early.
@@ -93,10 +100,13 @@ fn is_real(time: Timestamp) -> bool {
 }
 
 fn parse(written: &Value, zone: &TimeZone) -> Option<Timestamp> {
-    let Some(text) = written.as_str().map(str::trim) else {
-        return written.as_f64().map(Timestamp::from_seconds);
-    };
+    let text = json::text(written).unwrap_or_default();
     let seconds = || text.trim_start_matches('@').trim_end_matches('s').parse().ok();
     let local = || Some(zone.to_timestamp(text.parse::<DateTime>().ok()?).ok()?.into());
-    seconds().map(Timestamp::from_seconds).or_else(|| text.parse().ok()).or_else(local)
+    match written.as_f64().or_else(seconds) {
+        Some(seconds) => {
+            (0.0..LAST_REAL_SECOND).contains(&seconds).then(|| Timestamp::from_seconds(seconds))
+        }
+        None => text.parse().ok().or_else(local),
+    }
 }

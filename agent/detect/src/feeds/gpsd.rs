@@ -28,7 +28,7 @@ pub(super) fn is_report(line: &Value) -> bool {
 pub(super) fn read(line: &Value) -> Item {
     match line["class"].as_str() {
         Some("VERSION") => Item::GpsdGreeting,
-        Some("TPV") if line["mode"].as_u64() >= Some(2) => {
+        Some("TPV") if json::number(&line["mode"]) >= Some(2.0) => {
             let precise = json::number(&line["eph"]).is_none_or(|error_m| error_m <= MAX_ERROR_M);
             Item::Fix(GnssFix {
                 position: json::position(line, "lat", "lon").filter(|_| precise),

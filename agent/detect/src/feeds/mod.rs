@@ -126,7 +126,9 @@ pub fn read_camera(
 pub fn is_feed(head: &[u8]) -> bool {
     let text = String::from_utf8_lossy(head);
     let mut lines = text.split(['\n', '\r']).map(split::trim);
-    !head.contains(&0) && lines.any(|line| split::opens_json(line) || adsb::is_sbs(line))
+    // A serial log has a little noise in it, while raw samples are mostly noise.
+    let legible = text.chars().filter(|c| c.is_ascii_graphic() || c.is_ascii_whitespace()).count();
+    legible * 4 >= head.len() * 3 && lines.any(|line| split::opens_json(line) || adsb::is_sbs(line))
 }
 
 /// What every format needs to make an observation.
@@ -200,12 +202,12 @@ impl Formats {
                 each(Ok(receivers::read_mesh_mapper(value, context)))
             }
             _ if receivers::is_dragonsync(value) => {
-                each(Ok(receivers::read_dragonsync(value, context)))
+                each(receivers::read_dragonsync(value, context))
             }
             _ if value["aircraft"].is_array() => adsb::read_document(value, context, each),
             _ if has("confidence") || has("drone") => each(event::read(value, context)),
             _ if gpsd::is_report(value) => each(Ok(gpsd::read(value))),
-            _ if has("model") => each(Ok(read_rtl_433(value, context))),
+            _ if has("model") => each(read_rtl_433(value, context)),
             _ if has("class") => each(event::read(value, context)),
             // What an ESP32 and rtl_433 say of themselves.
             _ if ["heartbeat", "frames", "center_frequency", "lvl"].into_iter().any(has) => {
@@ -217,14 +219,14 @@ impl Formats {
 }
 
 /// A weather station, tyre sensor or door bell: never a drone. Its ID and readings are someone else's, and are left.
-fn read_rtl_433(line: &Value, context: &mut Context) -> Item {
-    let time = context.timeline.stamp(&line["time"]);
+fn read_rtl_433(line: &Value, context: &mut Context) -> Outcome {
+    let time = context.timeline.stamp(&line["time"])?;
     let mut seen = context.observation(time, SensorKind::External, "ism_device", false, 0.95);
     let megahertz = json::number(&line["freq"]).or(json::number(&line["freq1"]));
     seen.features
         .extend(megahertz.map(|megahertz| ("center_hz".into(), (megahertz * 1e6).round())));
     seen.features.extend(json::number(&line["snr"]).map(|snr| ("snr_db".into(), snr)));
-    Item::Observation(seen)
+    Ok(Item::Observation(seen))
 }
 
 #[cfg(test)]

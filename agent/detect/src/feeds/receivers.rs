@@ -6,7 +6,7 @@ use rooivalk_contracts::Timestamp;
 use serde_json::Value;
 
 use super::json::{nonzero, number, position, text};
-use super::{Context, Item};
+use super::{Context, Item, Outcome};
 use crate::remote_id::{Claim, airframe};
 use crate::{Aircraft, Observation, SensorKind};
 
@@ -79,7 +79,7 @@ pub(super) fn is_dragonsync(line: &Value) -> bool {
         && ["pilot_lat", "track_type", "id_type"].iter().any(|key| line.get(key).is_some())
 }
 
-pub(super) fn read_dragonsync(line: &Value, context: &mut Context) -> Item {
+pub(super) fn read_dragonsync(line: &Value, context: &mut Context) -> Outcome {
     let mut claim = Claim {
         address: address(&line["mac"]),
         transport: Some("dragonsync"),
@@ -101,12 +101,12 @@ pub(super) fn read_dragonsync(line: &Value, context: &mut Context) -> Item {
     let id = text(&line["id"]).unwrap_or_default();
     claim.offer_id(id.strip_prefix("drone-").unwrap_or(id).into(), id_type(&line["id_type"]));
     let time = match &line["observed_at"] {
-        written if nonzero(written).is_some() => context.timeline.stamp(written),
+        written if nonzero(written).is_some() => context.timeline.stamp(written)?,
         _ => context.timeline.undated(sender(&claim)),
     };
     // Only DJI's broadcast comes with a frequency and no address.
     let megahertz = nonzero(&line["freq_mhz"]).filter(|_| claim.address.is_none());
-    observe(claim, id.starts_with(ALERT), megahertz, time, context)
+    Ok(observe(claim, id.starts_with(ALERT), megahertz, time, context))
 }
 
 pub(super) fn read_mesh_mapper(line: &Value, context: &mut Context) -> Item {
@@ -165,13 +165,14 @@ fn id_type(value: &Value) -> u8 {
     let name = text(value).unwrap_or_default();
     let named =
         [("CAA", 2), ("UTM", 3), ("Session", 4)].into_iter().find(|(word, _)| name.contains(word));
-    value.as_u64().map_or(named.map_or(1, |(_, code)| code), |code| code.min(15) as u8)
+    number(value).map_or(named.map_or(1, |(_, code)| code), |code| code as u8)
 }
 
 /// From a UA type's number, or its name.
 fn build(ua_type: &Value) -> Option<&'static str> {
-    match text(ua_type).map(str::to_lowercase) {
-        Some(name) => (1..15).filter_map(airframe).find(|known| name.contains(known)),
-        None => airframe(ua_type.as_u64()?.try_into().ok()?),
+    if let Some(code) = number(ua_type) {
+        return airframe(code as u8);
     }
+    let name = text(ua_type)?.to_lowercase();
+    (1..15).filter_map(airframe).find(|known| name.contains(known))
 }

@@ -59,6 +59,20 @@ fn a_live_feed_is_timed_by_receipt_and_a_recording_by_its_own_clocks() {
 }
 
 #[test]
+fn a_time_that_cannot_be_read_is_refused_in_a_recording_and_is_not_needed_live() {
+    for time in ["\"01/02/2026 14:00\"", "1767268800000"] {
+        let line = RTL_433.replace("\"2026-01-01 14:00:03\"", time);
+        assert!(items(line.as_bytes(), Clock::Recording(TimeZone::UTC))[0].is_err(), "{time}");
+        assert_eq!(seconds_past_noon(&live(&line).unwrap()), [100.0]);
+    }
+}
+
+#[test]
+fn numbers_read_alike_as_text_and_with_a_point() {
+    assert_eq!(live(&DETECTOR.replace(":3,", ":3.0,").replace("0.8", "\"0.8\"")), live(DETECTOR));
+}
+
+#[test]
 fn an_observation_may_be_late_but_never_from_the_future_or_from_1970() {
     let at = |time: f64| format!("{{\"drone\":true,\"confidence\":1,\"time\":{time}}}\n");
     let seen = live(&[NOON + 90.0, NOON + 9000.0, 12.0].map(at).concat()).unwrap();

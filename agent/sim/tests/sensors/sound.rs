@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rooivalk_sim::rig::corpus;
 
-use crate::{agent_with, observations, sensor_when};
+use crate::{agent_with, observations, printed, sensor_when};
 
 #[test]
 #[ignore = "needs the corpora"]
@@ -28,6 +28,18 @@ fn a_real_drone_is_heard_alike_in_stereo_floats_at_48_khz() -> Result<()> {
     assert_eq!(seen.iter().map(|seen| &seen["class"]).collect::<Vec<_>>(), ["drone"; 2]);
     let [first, second] = [0, 1].map(|at| seen[at]["confidence"].as_f64().unwrap_or(f64::NAN));
     assert!((first - second).abs() < 0.02, "{first} and {second}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the corpora"]
+fn sound_alone_is_only_ever_for_review() -> Result<()> {
+    let clip = std::fs::read(corpus("sensors/audio/train-ok/drone/svanstrom-drone-017.wav")?)?;
+    let decisions = printed(&["classify", "--emit", "decisions", "-"], &clip)?;
+    assert!(!decisions.is_empty());
+    assert!(
+        decisions.iter().all(|one| one["policy_status"] == "review" && one["risk_level"] == "low")
+    );
     Ok(())
 }
 
