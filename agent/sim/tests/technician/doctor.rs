@@ -51,10 +51,12 @@ fn the_support_archive_has_no_secret_and_no_operator_even_if_operators_are_share
     let password_file = secrets.path().join("password");
     write(&password_file, "SECRET-1", 0o600);
     let feed = format!(r#"{{"operator_id": "{OPERATOR}", "operator_lat": {OPERATOR_LAT}123, oops"#);
+    let feed_file = secrets.path().join("feed");
+    write(&feed_file, feed, 0o600);
     let more = format!(
         "username = 'bob' # or SECRET-2\npassword_file = {password_file:?}\n[privacy]\nshare_operator = true\n\
          [[sensor]]\nname = 'feed'\nkind = 'lines'\n\
-         command = ['sh', '-c', 'echo \"$1\"; echo \"$0 is refused\" >&2; exit 1', 'SECRET-3', '{feed}']"
+         command = ['sh', '-c', 'cat \"$1\"; echo \"$0 is refused: $(cat $1)\" >&2; exit 1', 'SECRET-3', {feed_file:?}]"
     );
     let mut agent = after_flight(&no_broker(), "1596F0000000001", &more);
     let key = std::fs::read_to_string(agent.state_dir().join("node.key")).unwrap();

@@ -75,7 +75,7 @@ impl Redactor {
             let line = line
                 .split_once('{')
                 .map_or(line.clone(), |(before, _)| format!("{before}{HIDDEN}"));
-            without_coordinates(&line) + "\n"
+            without_coordinates(&without_quoted(&without_quoted(&line, "\""), "`")) + "\n"
         };
         text.lines().filter(|line| !is_config_line(line)).map(clean).collect()
     }
@@ -98,6 +98,14 @@ impl Redactor {
             _ => {}
         }
     }
+}
+
+/// A message quotes the value that it refuses. One with a digit in it may be an ID or a place.
+fn without_quoted(line: &str, quote: &str) -> String {
+    let pieces = line.split(quote).enumerate().map(|(index, piece)| {
+        if index % 2 == 1 && piece.contains(|c: char| c.is_ascii_digit()) { HIDDEN } else { piece }
+    });
+    pieces.collect::<Vec<_>>().join(quote)
 }
 
 fn without_coordinates(line: &str) -> String {
@@ -139,6 +147,30 @@ mod tests {
         for kept in ["\"depot\"", "mqtts://broker.example.com:8883", "pasword", "\"lines\"", "curl"]
         {
             assert!(shown.contains(kept), "{kept} in {shown}");
+        }
+    }
+
+    #[test]
+    fn a_refused_value_is_hidden_and_its_key_is_kept() {
+        let cleaned =
+            Redactor(Vec::new()).text("`operator_id` cannot be used: `FIN87x`, \"52.1,4.3\"");
+        assert_eq!(cleaned, "`operator_id` cannot be used: `(hidden)`, \"(hidden)\"\n");
+    }
+
+    #[test]
+    fn no_damage_to_a_config_makes_it_panic() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for _ in 0..500 {
+            let mut chars: Vec<_> = CONFIG.chars().collect();
+            for _ in 0..3 {
+                let at = random.usize(..chars.len());
+                chars[at] =
+                    random.choice(['"', '\'', '[', '{', '=', '\n', '.', 'é', '\0', '7']).unwrap();
+            }
+            let text = String::from_iter(chars);
+            let (redactor, shown) = Redactor::of_config(&text);
+            assert!(shown.parse::<toml::Table>().is_ok(), "{shown}");
+            redactor.text(&text);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Questions on standard error, answers on standard input.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, IsTerminal, Read, Write};
 
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 
@@ -25,7 +25,7 @@ impl Interview {
         let mut line = Vec::new();
         let read = io::stdin().lock().take(LONGEST_ANSWER).read_until(b'\n', &mut line);
         self.is_attended = read.is_ok_and(|count| (1..LONGEST_ANSWER as usize).contains(&count));
-        if !self.is_attended {
+        if !self.is_attended || !io::stdin().is_terminal() {
             let _ = writeln!(io::stderr());
         }
         let line = String::from_utf8_lossy(&line);
