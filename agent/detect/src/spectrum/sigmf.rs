@@ -2,13 +2,14 @@
 
 use rooivalk_contracts::Timestamp;
 use rooivalk_contracts::text::printable;
+use rustfft::FftPlanner;
 use rustfft::num_complex::Complex32;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::naming::format_named;
 use crate::rf::SampleFormat;
-use crate::{Attachment, Observation, Sensitivity};
+use crate::{Attachment, Sensitivity};
 
 /// Why metadata cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -113,9 +114,28 @@ impl Meta {
     }
 }
 
-/// A `.sigmf` archive of the `samples` behind `observation`, as 8-bit values scaled to fit.
+/// The part of `samples` that is `width_hz` wide round `offset_hz`, at a rate to match, and the
+/// offset that it is really centred on.
+pub fn narrowed(mut samples: Vec<Complex32>, rate_hz: f64, offset_hz: f64, width_hz: f64) -> (Vec<Complex32>, f64) {
+    let (len, bin_hz) = (samples.len(), rate_hz / samples.len() as f64);
+    let kept = ((width_hz / bin_hz) as usize).clamp(len / 64, len).next_multiple_of(1024);
+    if !(1..len).contains(&kept) {
+        return (samples, 0.0);
+    }
+    let mut planner = FftPlanner::new();
+    planner.plan_fft_forward(len).process(&mut samples);
+    let middle = (offset_hz / bin_hz).round();
+    samples.rotate_left((middle - (kept / 2) as f64).rem_euclid(len as f64) as usize % len);
+    samples.truncate(kept);
+    samples.rotate_left(kept / 2);
+    planner.plan_fft_inverse(kept).process(&mut samples);
+    (samples, middle * bin_hz)
+}
+
+/// A `.sigmf` archive of what `sensor` heard of a `class`, as 8-bit values scaled to fit.
 pub fn cut(
-    observation: &Observation,
+    sensor: &str,
+    class: &str,
     start: Timestamp,
     center_hz: f64,
     rate_hz: f64,
@@ -131,10 +151,10 @@ pub fn cut(
             "core:sample_rate": rate_hz,
             "core:version": "1.2.0",
             "core:recorder": "rooivalk-agent",
-            "core:description": format!("Heard by {}. Filtered to the emitter's band and rescaled.", observation.sensor),
+            "core:description": format!("Heard by {sensor}. Filtered to the emitter's band and rescaled."),
         },
         "captures": [{"core:sample_start": 0, "core:frequency": center_hz, "core:datetime": start}],
-        "annotations": [{"core:sample_start": 0, "core:sample_count": samples.len(), "core:label": observation.class}],
+        "annotations": [{"core:sample_start": 0, "core:sample_count": samples.len(), "core:label": class}],
     });
     let mut archive = tar::Builder::new(Vec::new());
     for (name, bytes) in
@@ -167,6 +187,14 @@ mod tests {
             .map(|c| (c.sample_start, c.center_hz, c.time().is_some()))
             .collect();
         assert_eq!(captures, [(0.0, Some(868e6), true), (1000.0, Some(915e6), false)]);
+    }
+
+    #[test]
+    fn narrowing_centres_the_emitter_and_leaves_out_its_neighbour() {
+        let both = (0..16_384).map(|n| Complex32::i().powi(-(n % 4)) + Complex32::i().powi(n % 4));
+        let (samples, offset_hz) = narrowed(both.collect(), 4e6, -1e6, 200e3);
+        assert_eq!((samples.len(), offset_hz), (1024, -1e6));
+        assert!(samples.iter().all(|sample| (sample / samples[0] - 1.0).norm() < 1e-3));
     }
 
     #[test]

@@ -10,10 +10,10 @@ use crate::{Classified, classify, samples};
 
 const OBSERVATIONS: &[&str] = &["--emit", "observations"];
 
-/// 10 ms round 2431.5 MHz, with one DroneID burst at 2429.5.
+/// 20 ms round 2431.5 MHz, with one DroneID burst at 2429.5.
 fn droneid(encoding: Encoding) -> Result<Vec<u8>> {
     let receiver = Receiver { encoding, ..Radio::Hackrf.at(2431.5e6, 1) };
-    samples(Scene::new(receiver, 0.01, 1), &["dji_droneid/9-symbols"])
+    samples(Scene::new(receiver, 0.02, 1), &["dji_droneid/9-symbols"])
 }
 
 /// Where DroneID was heard, to the nearest half MHz.

@@ -7,12 +7,12 @@ use std::time::Duration;
 use rooivalk_contracts::Timestamp;
 use rooivalk_detect::rf::{Analyzer, BurstBox, Event, Finding, SampleFormat, Spectrum, Tuning};
 use rooivalk_detect::spectrum::{Label, Look, burst_png, decibels, quantile, sigmf};
-use rooivalk_detect::{Emitter, Observation};
 
 use super::Settings;
+use super::recorder::Recorder;
 use crate::Fault;
 use crate::sensors::sweep::Survey;
-use crate::sensors::{Capture, Feed};
+use crate::sensors::Feed;
 
 /// More threads than this gain nothing.
 const MOST_THREADS: usize = 4;
@@ -24,6 +24,7 @@ const MOST_CLIPPED: f64 = 0.005;
 
 pub(super) struct Listener<'a, 'f> {
     analyzer: Analyzer,
+    recorder: Recorder,
     handler: Handler<'a, 'f>,
 }
 
@@ -37,8 +38,6 @@ struct Handler<'a, 'f> {
     /// Seconds of samples since the last check, and how many of those were clipped and invalid.
     damage_s: [f64; 3],
     damaged: bool,
-    /// Tools' requests, each of which gets the next evidence of its emitter.
-    captures: Vec<Capture>,
     /// Where the receiver was tuned when it last heard a drone.
     drone_at: Option<Tuning>,
 }
@@ -76,10 +75,9 @@ impl<'a, 'f> Listener<'a, 'f> {
             levels_db: Vec::new(),
             damage_s: [0.0; 3],
             damaged: false,
-            captures: Vec::new(),
             drone_at: None,
         };
-        Self { analyzer, handler }
+        Self { analyzer, recorder: Recorder::new(format), handler }
     }
 
     /// Takes all of `input`, and returns its length.
@@ -93,7 +91,9 @@ impl<'a, 'f> Listener<'a, 'f> {
         Ok(total)
     }
 
+    /// Takes a live receiver's block.
     pub fn push(&mut self, bytes: &[u8]) {
+        self.recorder.push(bytes, self.handler.tuning, self.handler.feed);
         self.analyzer.push(bytes, &mut |event| self.handler.take(event));
     }
 
@@ -104,6 +104,7 @@ impl<'a, 'f> Listener<'a, 'f> {
 
     /// The next sample was taken at `time` with `tuning`, and does not follow on from the last.
     pub fn retune(&mut self, tuning: Tuning, time: Timestamp) {
+        self.recorder.restart();
         self.analyzer.retune(tuning, time, &mut |event| self.handler.take(event));
         if std::mem::replace(&mut self.handler.tuning, tuning) != tuning {
             self.handler.compare_at = time + FLOOR_SETTLES;
@@ -216,7 +217,7 @@ impl Handler<'_, '_> {
             })
         };
         match (self.damaged, fault) {
-            (false, Some(fault)) => {
+            (damaged, Some(fault)) if self.live || !damaged => {
                 self.feed.warn(fault);
                 self.damaged = true;
             }
@@ -228,7 +229,7 @@ impl Handler<'_, '_> {
         }
     }
 
-    fn take_finding(&mut self, Finding { mut observation, samples, burst }: Finding) {
+    fn take_finding(&mut self, Finding { mut observation, samples, .. }: Finding) {
         self.survey.judge(&mut observation);
         if observation.drone {
             self.drone_at = Some(self.tuning);
@@ -236,24 +237,9 @@ impl Handler<'_, '_> {
         if observation.drone || observation.emitter.as_ref().is_some_and(|emitter| emitter.novel) {
             let cut = samples.cut();
             let start = if self.live { self.feed.now() } else { cut.start };
-            let iq = sigmf::cut(&observation, start, cut.center_hz, cut.rate_hz, &cut.samples);
+            let iq = sigmf::cut(&observation.sensor, &observation.class, start, cut.center_hz, cut.rate_hz, &cut.samples);
             observation.attachments.extend(burst_png(&cut.samples).into_iter().chain(iq));
-            self.answer_captures(&observation, &burst);
         }
         self.survey.report(observation, self.feed);
-    }
-
-    fn answer_captures(&mut self, observation: &Observation, burst: &BurstBox) {
-        self.captures.extend(std::iter::from_fn(|| self.feed.next_capture()));
-        self.captures.retain(|capture| !capture.reply.is_closed());
-        let hops = observation.emitter.as_ref().is_some_and(|emitter| emitter.hopping);
-        let fits = |wanted: &Emitter| {
-            (hops && wanted.hopping) || (burst.low_hz..=burst.high_hz).contains(&wanted.center_hz)
-        };
-        for capture in
-            self.captures.extract_if(.., |capture| capture.emitter.as_ref().is_none_or(fits))
-        {
-            let _ = capture.reply.send(observation.attachments.clone());
-        }
     }
 }

@@ -98,6 +98,9 @@ fn analyse(
 ) -> Result<(), Fault> {
     let mut loss = Loss::new(Instant::now());
     for block in &queue {
+        if listener.feed().is_stopping() {
+            break;
+        }
         if let Some((tuning, time)) = block.fresh {
             listener.retune(tuning, time);
         }
@@ -110,18 +113,15 @@ fn analyse(
         if loss.count(block.lost_before, Instant::now()) {
             let what = format!(
                 "the processor cannot keep up, and {:.0}% of the samples are lost",
-                (loss.share * 100.0).ceil()
+                loss.share * 100.0
             );
             let fault = Fault::new(
                 what,
                 "lower `rate`, stop other programs, or check that the box is not throttled by heat",
             );
-            listener.feed().attention(LOSING, loss.lasting.then_some(fault));
+            listener.feed().attention(LOSING, (loss.lasting == Some(true)).then_some(fault));
         }
         listener.feed().figure("dropped_percent", (loss.share * 1000.0).round() / 10.0);
-    }
-    if loss.lasting {
-        listener.feed().attention(LOSING, None);
     }
     listener.finish()
 }

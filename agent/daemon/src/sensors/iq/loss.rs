@@ -9,20 +9,20 @@ const PERIODS_TO_RAISE: u32 = 2;
 const PERIODS_TO_CLEAR: u32 = 6;
 
 pub(super) struct Loss {
-    /// Whether the loss is lasting.
-    pub lasting: bool,
+    /// Whether the loss is lasting. It starts unknown, as an earlier run may have raised it.
+    pub lasting: Option<bool>,
     /// The share lost in the last whole period.
     pub share: f64,
     started: Instant,
     kept: u64,
     lost: u64,
-    /// Periods in a row that speak against `lasting`.
-    contrary: u32,
+    /// Whether the last period was bad, and how many in a row were like it.
+    streak: (bool, u32),
 }
 
 impl Loss {
     pub fn new(now: Instant) -> Self {
-        Self { lasting: false, share: 0.0, started: now, kept: 0, lost: 0, contrary: 0 }
+        Self { lasting: None, share: 0.0, started: now, kept: 0, lost: 0, streak: (false, 0) }
     }
 
     /// Counts a block that came after `lost` others. True if that changed [`Self::lasting`].
@@ -33,14 +33,10 @@ impl Loss {
         }
         self.share = self.lost as f64 / (self.kept + self.lost) as f64;
         (self.started, self.kept, self.lost) = (now, 0, 0);
-        self.contrary =
-            if (self.share > MOST_LOST) == self.lasting { 0 } else { self.contrary + 1 };
-        let changes =
-            self.contrary >= if self.lasting { PERIODS_TO_CLEAR } else { PERIODS_TO_RAISE };
-        if changes {
-            (self.lasting, self.contrary) = (!self.lasting, 0);
-        }
-        changes
+        let bad = self.share > MOST_LOST;
+        self.streak = (bad, if bad == self.streak.0 { self.streak.1.saturating_add(1) } else { 1 });
+        let settled = self.streak.1 >= if bad { PERIODS_TO_RAISE } else { PERIODS_TO_CLEAR };
+        settled && self.lasting.replace(bad) != Some(bad)
     }
 }
 
@@ -59,8 +55,8 @@ mod tests {
             }
             loss.lasting
         };
-        assert_eq!([900, 0, 9, 9, 9, 12].map(&mut period), [false; 6]);
-        assert_eq!([12, 0, 0, 0, 0, 0].map(&mut period), [true; 6]);
-        assert!(!period(0));
+        assert_eq!([900, 0, 9, 9, 9, 12].map(&mut period), [None; 6]);
+        assert_eq!([12, 0, 0, 0, 0, 0].map(&mut period), [Some(true); 6]);
+        assert_eq!(period(0), Some(false));
     }
 }

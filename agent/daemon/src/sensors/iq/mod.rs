@@ -7,6 +7,7 @@ mod live;
 mod loss;
 mod program;
 mod receiver;
+mod recorder;
 mod wav;
 
 use std::num::NonZero;

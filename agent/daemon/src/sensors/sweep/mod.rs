@@ -155,6 +155,8 @@ fn read(
         }
         log.consume(len);
         total += rows;
+        // A scanner has no samples to cut, and says so by dropping the request.
+        std::iter::from_fn(|| feed.next_capture()).for_each(drop);
         if rows > 0 {
             feed.heard(rows);
         }

@@ -177,7 +177,7 @@ fn an_unknown_emitter_is_novel_only_if_new_and_staying() {
 fn a_drone_is_neither_learned_nor_reported_twice() {
     let mut site = Site::new(5700..5900, 20, 1.0, 8);
     site.sight(60, "analog_video", 5800e6, true);
-    site.sweep(100.0, quiet).sight(60, "analog_video", 5800e6, true);
+    site.sweep(200.0, quiet).sight(60, "analog_video", 5800e6, true);
     assert_eq!(site.sweep(20.0, quiet).classes(), NOTHING);
     assert_eq!(site.sweep(20.0, block(5797, 6, 25.0)).classes(), ["unknown"]);
 }

@@ -11,8 +11,8 @@ use crate::spectrum::{Look, decibels, power, quantile, spectrogram_png};
 /// How long an emitter must stay to count, and how long a raised floor must.
 pub(super) const EMITTER_STAYS_S: f64 = 10.0;
 const FLOOR_STAYS_S: f64 = 5.0;
-/// Nothing is learned for this long after the last sign of an incident.
-pub(super) const HOLD_S: f64 = 60.0;
+/// Nothing is learned for this long after the last sign of an incident, as by default it stays open so long.
+pub(super) const HOLD_S: f64 = 150.0;
 /// A cell that has not been looked at for this long is out of view.
 const IN_VIEW_S: f64 = 600.0;
 const REPORT_EVERY_S: f64 = 5.0;

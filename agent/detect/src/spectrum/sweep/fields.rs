@@ -15,10 +15,15 @@ impl<'a> Fields<'a> {
     }
 
     /// The next field as a number, or NaN if any of it is not one: `-1.#J` is not -1.
+    #[inline]
     pub fn number(&mut self) -> f64 {
         self.0 = self.0.trim_ascii_start();
         let (value, len) = fast_float2::parse_partial(self.0).unwrap_or((f64::NAN, 0));
         self.0 = &self.0[len..];
+        if let [b',', rest @ ..] = self.0 {
+            self.0 = rest;
+            return value;
+        }
         if self.text().is_empty() { value } else { f64::NAN }
     }
 }
@@ -48,12 +53,26 @@ pub(super) fn unquote(line: &[u8], plain: &mut Vec<u8>) {
 pub(super) struct Calendar {
     /// The last date's text and its midnight, as it seldom changes.
     today: Option<(Vec<u8>, Timestamp)>,
+    /// The last row's date and time as written, commas included, as a sweep's rows share them.
+    stamp: (Vec<u8>, Option<Timestamp>),
     month_first: Option<bool>,
     /// Whether a date such as 01/02/2024 had to be taken as day first with nothing to go by.
     pub guessed: bool,
 }
 
 impl Calendar {
+    /// Takes the date and the time off the front of a row.
+    pub fn take(&mut self, fields: &mut Fields<'_>) -> Option<Timestamp> {
+        let (line, (text, time)) = (fields.0, &self.stamp);
+        if time.is_some() && text.ends_with(b",") && line.starts_with(text) {
+            fields.0 = &line[text.len()..];
+            return *time;
+        }
+        self.stamp.1 = self.read(fields.text(), fields.text());
+        line[..line.len() - fields.0.len()].clone_into(&mut self.stamp.0);
+        self.stamp.1
+    }
+
     pub fn read(&mut self, date: &[u8], time: &[u8]) -> Option<Timestamp> {
         let midnight = match &self.today {
             Some((text, midnight)) if text == date => *midnight,

@@ -19,6 +19,9 @@ pub enum Flaw {
     /// It does not start with a date and a time.
     #[error("it does not start with a date and a time")]
     Time,
+    /// It is a row in all but the spelling of its date or time.
+    #[error("its date and time are not written like 2026-01-31, 08:00:00")]
+    Date,
     /// Its frequencies make no range, or it has no levels.
     #[error("it has no range of frequencies with levels")]
     Range,
@@ -66,7 +69,7 @@ pub struct Parser {
 /// Whether `head` is the start of a sweep log.
 pub fn recognises(head: &[u8]) -> bool {
     let (mut parser, mut found) = (Parser::default(), head.starts_with(MAGIC));
-    let mut note = |row: Row<'_>| found |= matches!(row, Row::Look(_));
+    let mut note = |row: Row<'_>| found |= matches!(row, Row::Look(_) | Row::Bad { flaw: Flaw::Date, .. });
     parser.push(head, &mut note);
     parser.finish(&mut note);
     found
@@ -162,17 +165,21 @@ impl Parser {
     /// `date, time, hz_low, hz_high, hz_step, samples, dB, dB, ...`
     fn row(&mut self, line: &[u8], sink: Sink<'_>) -> Result<(), Flaw> {
         let mut fields = Fields(line);
-        let time = self.calendar.read(fields.text(), fields.text()).ok_or(Flaw::Time)?;
+        let time = self.calendar.take(&mut fields);
         let [low_hz, high_hz, step_hz, samples] = std::array::from_fn(|_| fields.number());
         let has_levels = !fields.0.is_empty() && memchr::memchr(b'"', fields.0).is_none();
-        if !is_range(low_hz, high_hz, step_hz) || samples.is_nan() || !has_levels {
-            return Err(Flaw::Range);
-        }
+        let is_row = is_range(low_hz, high_hz, step_hz) && !samples.is_nan() && has_levels;
+        let time = match (time, is_row) {
+            (Some(time), true) => time,
+            (Some(_), false) => return Err(Flaw::Range),
+            (None, true) if low_hz >= 1e6 => return Err(Flaw::Date),
+            (None, _) => return Err(Flaw::Time),
+        };
         self.block_hz = None;
         self.levels_db.clear();
         if self.all_bands || WATCHED.iter().any(|band| band.overlaps(low_hz, high_hz)) {
             // `rtl_power` writes one or two values more than its range has bins.
-            let bins = ((high_hz - low_hz) / step_hz).round().max(1.0) as usize;
+            let bins = ((high_hz - low_hz) / step_hz + 0.5).max(1.0) as usize;
             while self.levels_db.len() < bins && !fields.0.is_empty() {
                 self.levels_db.push(level(fields.number()));
             }
@@ -339,6 +346,13 @@ mod tests {
         let long = "9".repeat(2 * MAX_ROW_BYTES + 99);
         let rows = read(format!("{CLEAN}garbled\r\n{long}\n{CLEAN}").as_bytes(), 1 << 16);
         assert_eq!(rows, [clean(), vec!["3 Time".into(), "4 TooLong".into()], clean()].concat());
+    }
+
+    #[test]
+    fn a_date_that_cannot_be_read_is_named_as_the_cause() {
+        let log = CLEAN.replace("2024-03-25", "45376");
+        assert!(recognises(log.as_bytes()));
+        assert_eq!(read(log.as_bytes(), 4096), ["1 Date", "2 Date"]);
     }
 
     fn soapy_logs() -> [Vec<u8>; 2] {
