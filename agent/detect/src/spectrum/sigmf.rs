@@ -116,7 +116,12 @@ impl Meta {
 
 /// The part of `samples` that is `width_hz` wide round `offset_hz`, at a rate to match, and the
 /// offset that it is really centred on.
-pub fn narrowed(mut samples: Vec<Complex32>, rate_hz: f64, offset_hz: f64, width_hz: f64) -> (Vec<Complex32>, f64) {
+pub fn narrowed(
+    mut samples: Vec<Complex32>,
+    rate_hz: f64,
+    offset_hz: f64,
+    width_hz: f64,
+) -> (Vec<Complex32>, f64) {
     let (len, bin_hz) = (samples.len(), rate_hz / samples.len() as f64);
     let kept = ((width_hz / bin_hz) as usize).clamp(len / 64, len).next_multiple_of(1024);
     if !(1..len).contains(&kept) {

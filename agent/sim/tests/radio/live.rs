@@ -156,10 +156,11 @@ fn the_baseline_survives_a_restart() -> Result<()> {
 
 #[test]
 fn a_config_that_would_transmit_or_cannot_be_tuned_does_not_run() -> Result<()> {
+    // These paths do not exist, so that a failure here could start no real radio.
     for (keys, words) in [
-        ("kind = 'iq'\ncommand = 'hackrf_transfer -t noise.cs8'", "only receives"),
-        ("kind = 'sweep'\ncommand = 'hackrf_transfer -c 100'", "only receives"),
-        ("kind = 'iq'\ncommand = 'rtl_sdr -'\nbands = ['2.4 GHz']", "24 to 1766 MHz"),
+        ("kind = 'iq'\ncommand = './hackrf_transfer -t noise.cs8'", "only receives"),
+        ("kind = 'sweep'\ncommand = './hackrf_transfer -c 100'", "only receives"),
+        ("kind = 'iq'\ncommand = './rtl_sdr -'\nbands = ['2.4 GHz']", "24 to 1766 MHz"),
     ] {
         let ended = node(keys)?.command(&["run"])?.output()?;
         let log = String::from_utf8(ended.stderr)?;

@@ -11,8 +11,8 @@ use rooivalk_detect::spectrum::{Label, Look, burst_png, decibels, quantile, sigm
 use super::Settings;
 use super::recorder::Recorder;
 use crate::Fault;
-use crate::sensors::sweep::Survey;
 use crate::sensors::Feed;
+use crate::sensors::sweep::Survey;
 
 /// More threads than this gain nothing.
 const MOST_THREADS: usize = 4;
@@ -237,7 +237,14 @@ impl Handler<'_, '_> {
         if observation.drone || observation.emitter.as_ref().is_some_and(|emitter| emitter.novel) {
             let cut = samples.cut();
             let start = if self.live { self.feed.now() } else { cut.start };
-            let iq = sigmf::cut(&observation.sensor, &observation.class, start, cut.center_hz, cut.rate_hz, &cut.samples);
+            let iq = sigmf::cut(
+                &observation.sensor,
+                &observation.class,
+                start,
+                cut.center_hz,
+                cut.rate_hz,
+                &cut.samples,
+            );
             observation.attachments.extend(burst_png(&cut.samples).into_iter().chain(iq));
         }
         self.survey.report(observation, self.feed);

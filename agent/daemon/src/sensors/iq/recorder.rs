@@ -32,7 +32,8 @@ impl Recorder {
         let (offset_hz, width_hz) = band.map_or((0.0, tuning.rate_hz()), |emitter| {
             (emitter.center_hz - tuning.center_hz(), 1.25 * emitter.bandwidth_hz)
         });
-        let wanted_hz = capture.emitter.as_ref().map_or(tuning.center_hz(), |emitter| emitter.center_hz);
+        let wanted_hz =
+            capture.emitter.as_ref().map_or(tuning.center_hz(), |emitter| emitter.center_hz);
         if (wanted_hz - tuning.center_hz()).abs() > tuning.rate_hz() / 2.0 {
             return;
         }
@@ -46,7 +47,14 @@ impl Recorder {
         let (samples, offset_hz) = sigmf::narrowed(samples, tuning.rate_hz(), offset_hz, width_hz);
         let rate_hz = tuning.rate_hz() * samples.len() as f64 / SAMPLES as f64;
         let now = crate::clock::wall();
-        let iq = sigmf::cut(monitor.name(), "capture", now, tuning.center_hz() + offset_hz, rate_hz, &samples);
+        let iq = sigmf::cut(
+            monitor.name(),
+            "capture",
+            now,
+            tuning.center_hz() + offset_hz,
+            rate_hz,
+            &samples,
+        );
         let _ = capture.reply.send(burst_png(&samples).into_iter().chain(iq).collect());
     }
 }
@@ -61,13 +69,21 @@ mod tests {
     fn an_emitter_in_view_is_cut_out_and_one_out_of_view_is_not() {
         let monitor = Monitor::new("roof".into(), None, None).unwrap();
         let [mut far, mut near] = [868e6, 915.6e6].map(|center_hz| {
-            monitor.request_capture(Some(Emitter { center_hz, bandwidth_hz: 50e3, ..Emitter::default() }))
+            monitor.request_capture(Some(Emitter {
+                center_hz,
+                bandwidth_hz: 50e3,
+                ..Emitter::default()
+            }))
         });
-        let (mut recorder, tone) = (Recorder::new(SampleFormat::Cs8), [50, 0, 0, 50, 206, 0, 0, 206].repeat(30_000));
+        let (mut recorder, tone) =
+            (Recorder::new(SampleFormat::Cs8), [50, 0, 0, 50, 206, 0, 0, 206].repeat(30_000));
         (0..4).for_each(|_| recorder.push(&tone, Tuning::new(915e6, 2.4e6).unwrap(), &monitor));
         assert!(far.try_recv().is_err());
         let files = near.try_recv().unwrap();
-        assert_eq!([files[0].sensitivity, files[1].sensitivity], [Sensitivity::Shareable, Sensitivity::RawIq]);
+        assert_eq!(
+            [files[0].sensitivity, files[1].sensitivity],
+            [Sensitivity::Shareable, Sensitivity::RawIq]
+        );
         assert!(files[1].bytes.len() < 20_000);
     }
 }

@@ -69,7 +69,8 @@ pub struct Parser {
 /// Whether `head` is the start of a sweep log.
 pub fn recognises(head: &[u8]) -> bool {
     let (mut parser, mut found) = (Parser::default(), head.starts_with(MAGIC));
-    let mut note = |row: Row<'_>| found |= matches!(row, Row::Look(_) | Row::Bad { flaw: Flaw::Date, .. });
+    let mut note =
+        |row: Row<'_>| found |= matches!(row, Row::Look(_) | Row::Bad { flaw: Flaw::Date, .. });
     parser.push(head, &mut note);
     parser.finish(&mut note);
     found
