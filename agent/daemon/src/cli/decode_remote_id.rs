@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 
-use rooivalk_detect::remote_id::{Broadcast, Checksum, Heard, Message, Receiver, decode};
+use rooivalk_detect::remote_id::{Broadcast, Checksum, Heard, Messages, Receiver, decode};
 use serde::Serialize;
 
 use super::output::{Exit, Output};
@@ -33,13 +33,13 @@ struct FrameLine<'a> {
     broadcast: Broadcast<'a>,
     ok: bool,
     decodes: bool,
-    messages: &'a [Message<'a>],
+    messages: Messages<'a>,
 }
 
 #[derive(Serialize)]
 struct HexLine<'a> {
     ok: bool,
-    messages: &'a [Message<'a>],
+    messages: Messages<'a>,
 }
 
 /// Runs the command.
@@ -59,7 +59,7 @@ fn print_frames(stream: Stream, output: &mut Output) -> Result<(), Exit> {
         receiver.receive(&frame, |heard| {
             let (Heard::RemoteId(broadcast), Ok(())) = (heard, &printed) else { return };
             let decoded = decode(broadcast.payload);
-            let trusted = decoded.as_deref().filter(|_| broadcast.checksum != Checksum::Bad);
+            let trusted = decoded.filter(|_| broadcast.checksum != Checksum::Bad);
             printed = output.json(&FrameLine {
                 frame: number,
                 time: frame.time.seconds(),
@@ -96,10 +96,7 @@ fn print_hex(stream: Stream, output: &mut Output) -> Result<(), Exit> {
             warn(&Fault::new(what, "give one message or pack a line, without its counter"));
         }
         let messages = bytes.as_deref().and_then(decode);
-        output.json(&HexLine {
-            ok: messages.is_some(),
-            messages: messages.as_deref().unwrap_or_default(),
-        })?;
+        output.json(&HexLine { ok: messages.is_some(), messages: messages.unwrap_or_default() })?;
     }
     Ok(())
 }

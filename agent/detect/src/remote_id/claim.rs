@@ -36,7 +36,6 @@ pub(crate) struct Claim<'a> {
     pub altitude_m: Option<f64>,
     pub height_m: Option<f64>,
     pub speed_mps: Option<f64>,
-    pub climb_mps: Option<f64>,
     pub course_deg: Option<f64>,
     pub emergency: bool,
     pub rssi_dbm: Option<f64>,
@@ -58,7 +57,7 @@ impl<'a> Claim<'a> {
             rssi_dbm: broadcast.rssi_dbm.map(f64::from),
             ..Self::default()
         };
-        for message in &messages {
+        for message in messages.iter() {
             claim.add(&message.fields);
         }
         Some(claim)
@@ -72,7 +71,6 @@ impl<'a> Claim<'a> {
                 self.altitude_m = Some(location.alt_geo_m);
                 self.height_m = Some(location.height_m);
                 self.speed_mps = Some(location.speed_h_mps);
-                self.climb_mps = Some(location.speed_v_mps);
                 self.course_deg = Some(location.direction_deg);
                 // No other status is used: aircraft in flight say "ground" or "undeclared".
                 self.emergency = location.status == EMERGENCY;
@@ -138,9 +136,7 @@ impl<'a> Claim<'a> {
         };
         observation.operator = (operator != Operator::default()).then_some(operator);
 
-        let climb_mps = within(if_fixed(self.climb_mps), -62.0, 62.0).filter(|mps| *mps != 0.0);
         let features = [
-            ("climb_mps", climb_mps.map(f64::from)),
             ("emergency", self.emergency.then_some(1.0)),
             ("id_type", self.other_id_type.map(f64::from)),
         ];

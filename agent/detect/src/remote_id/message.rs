@@ -13,12 +13,27 @@ const MOST_IN_PACK: [u8; 6] = [2, 1, 16, 1, 1, 1];
 type Raw = [u8; MESSAGE_LEN];
 
 /// The messages of one payload, in the order sent.
-pub type Messages<'a> = heapless::Vec<Message<'a>, MAX_PACK>;
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Messages<'a>(&'a [Raw]);
+
+impl<'a> Messages<'a> {
+    /// Reads each. An invalid Auth page is left out, and does not spoil the rest.
+    pub fn iter(self) -> impl Iterator<Item = Message<'a>> {
+        self.0.iter().filter_map(Message::decode)
+    }
+}
+
+impl Serialize for Messages<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}
 
 /// Reads one message or one pack, and ignores any bytes after it. `None` if it is malformed or empty.
 pub fn decode(payload: &[u8]) -> Option<Messages<'_>> {
     if payload.first()? >> 4 != PACK {
-        return Some(Messages::from_iter([Message::decode(payload.first_chunk()?)?]));
+        let raw = payload.first_chunk()?;
+        return Message::decode(raw).map(|_| Messages(std::slice::from_ref(raw)));
     }
     let (&[_, size, count], body) = payload.split_first_chunk()?;
     if usize::from(size) != MESSAGE_LEN || !(1..=MAX_PACK).contains(&count.into()) {
@@ -30,8 +45,7 @@ pub fn decode(payload: &[u8]) -> Option<Messages<'_>> {
         let left = room.get_mut(usize::from(raw[0] >> 4))?;
         *left = left.checked_sub(1)?;
     }
-    // What can still fail is an invalid Auth page, which does not spoil the rest.
-    Some(packed.iter().filter_map(Message::decode).collect())
+    Some(Messages(packed))
 }
 
 /// One message.
@@ -111,7 +125,7 @@ pub struct Location {
     pub(super) status: u8,
     pub(super) direction_deg: f64,
     pub(super) speed_h_mps: f64,
-    pub(super) speed_v_mps: f64,
+    speed_v_mps: f64,
     pub(super) lat: f64,
     pub(super) lon: f64,
     alt_baro_m: f64,

@@ -103,11 +103,9 @@ impl Mac {
     }
 
     fn text(self) -> String {
-        let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-        let mut text = String::with_capacity(18);
-        text.extend(self.0.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15), ':']));
-        text.pop();
-        text
+        let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
+        let pairs = self.0.map(|byte| [digit(byte >> 4), digit(byte & 15), b':']);
+        str::from_utf8(&pairs.as_flattened()[..17]).unwrap_or_default().to_owned()
     }
 }
 

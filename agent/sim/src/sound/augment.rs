@@ -125,10 +125,10 @@ impl Augmenter {
         let (tilt, low_cut_hz) = (self.between(-0.7, 0.7), self.between(4.0, 17.0).powi(2));
         let high_cut_hz =
             if self.random.f32() < 0.1 { self.between(3800.0, 7000.0) } else { f32::MAX };
-        for bin in 1..LEN / 2 {
+        for (bin, value) in spectrum[..LEN / 2].iter_mut().enumerate().skip(1) {
             let hz = bin as f32 * rate as f32 / LEN as f32;
             let gain = (0.2 + hz / 1000.0).powf(tilt) / (1.0 + (low_cut_hz / hz).powi(2));
-            spectrum[bin] *= if hz < high_cut_hz { 2.0 * gain } else { 0.0 };
+            *value *= if hz < high_cut_hz { 2.0 * gain } else { 0.0 };
         }
         // The real part of the result holds the whole sound.
         spectrum[LEN / 2..].fill(Complex32::ZERO);

@@ -78,6 +78,7 @@ impl Controller {
             let len = self.read(socket, &mut buffer[hci::DIRECTION_LEN..])?;
             let bytes = &buffer[..hci::DIRECTION_LEN + len];
             let frame = Frame { time: feed.now(), link: LinkType::Hci, bytes, snapped: false };
+            feed.heard(1);
             pass_on(&frame, &mut receiver, feed);
         }
         Ok(())

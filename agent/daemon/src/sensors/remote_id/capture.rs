@@ -278,8 +278,10 @@ mod tests {
     use super::*;
     use crate::sensors::{Monitor, Origin};
 
+    type Ending = Result<Vec<Fault>, Fault>;
+
     /// The number and the time in microseconds of each frame, and the warnings or the failure.
-    fn read_bytes(bytes: &[u8]) -> (Vec<(u64, i64)>, Result<Vec<Fault>, Fault>) {
+    fn read_bytes(bytes: &[u8]) -> (Vec<(u64, i64)>, Ending) {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
         let monitor = Monitor::new("test".into(), None, None).unwrap();

@@ -83,11 +83,20 @@ impl Source for Settings {
 fn read_capture(origin: &Origin, feed: &mut Feed<'_>) -> Result<(), Fault> {
     let (stream, mut receiver) = (feed.open(origin)?, Receiver::default());
     let is_live = !matches!(origin, Origin::File(_));
+    let mut uncounted = 0;
     let warnings = capture::read(stream, |_, frame| {
+        uncounted += 1;
+        // Counting reads the clock, which is a good part of what a recorded frame costs.
+        if is_live || uncounted == 1024 {
+            feed.heard(std::mem::take(&mut uncounted));
+        }
         let time = if is_live { feed.now() } else { frame.time };
         pass_on(&Frame { time, ..frame }, &mut receiver, feed);
         Ok(())
     });
+    if uncounted > 0 {
+        feed.heard(uncounted);
+    }
     match warnings {
         // A stop cuts the input short wherever it stands.
         _ if feed.is_stopping() => Ok(()),
@@ -96,7 +105,6 @@ fn read_capture(origin: &Origin, feed: &mut Feed<'_>) -> Result<(), Fault> {
 }
 
 fn pass_on(frame: &Frame<'_>, receiver: &mut Receiver, feed: &mut Feed<'_>) {
-    feed.heard(1);
     receiver.receive(frame, |heard| {
         if let Some(observation) = heard.observation(frame.time, feed.name()) {
             feed.observe(observation);

@@ -52,6 +52,7 @@ impl Interface {
                     let (bytes, snapped) = (&buffer[..kept], kept < len);
                     let frame =
                         Frame { time: feed.now(), link: LinkType::Radiotap, bytes, snapped };
+                    feed.heard(1);
                     pass_on(&frame, &mut receiver, feed);
                 }
                 Err(Errno::AGAIN | Errno::INTR) => {
