@@ -13,6 +13,7 @@ use super::schema::{Sql, damage};
 /// What one heartbeat asks about. With no collector the same is asked for ever, so it is kept small.
 const PACKETS_PER_LANE: u32 = 8192;
 const RANGES: usize = 24;
+const RANGES_FOR_COLLECTOR: usize = 900;
 const RUNS: usize = 8;
 const BLOBS: usize = 16;
 
@@ -27,8 +28,8 @@ impl Ledger {
 }
 
 impl Engine {
-    /// Fills in `heartbeat`, and says whether more is awaited than it lists.
-    pub(super) fn audit(&mut self, now: &Now, heartbeat: &mut Heartbeat) -> bool {
+    /// Fills in `heartbeat`, with about `bytes` of ranges, and says whether more is awaited than it lists.
+    pub(super) fn audit(&mut self, now: &Now, heartbeat: &mut Heartbeat, bytes: usize) -> bool {
         let undated = self.ledger.undated_boot;
         self.ledger.date_boot(now);
         self.marks.ledger |= undated != self.ledger.undated_boot;
@@ -40,13 +41,15 @@ impl Engine {
         self.ledger.describe(heartbeat);
         heartbeat.queue = Some(self.status().queue);
         heartbeat.unavailable_blobs = std::mem::take(&mut self.outbox.unavailable);
-        self.list_awaited(heartbeat).unwrap_or_else(|error| {
+        // A broker whose queue overflows loses packets here and there, which makes many ranges.
+        let most = if self.ledger.collector { RANGES_FOR_COLLECTOR } else { RANGES };
+        self.list_awaited(heartbeat, (bytes / 16).clamp(RANGES, most)).unwrap_or_else(|error| {
             self.fail(&error);
             false
         })
     }
 
-    fn list_awaited(&self, heartbeat: &mut Heartbeat) -> rusqlite::Result<bool> {
+    fn list_awaited(&self, heartbeat: &mut Heartbeat, ranges: usize) -> rusqlite::Result<bool> {
         let mut seqs = Vec::new();
         for &lane in RiskLevel::ALL {
             let sql = "SELECT seq FROM packets WHERE state = ? AND lane = ? ORDER BY seq LIMIT ?";
@@ -55,7 +58,7 @@ impl Engine {
         }
         seqs.sort_unstable();
         let mut awaited = Ranges::from_iter(seqs).without(&self.marks.missing);
-        awaited.truncate(RANGES);
+        awaited.truncate(ranges);
         for &(mut first, last) in awaited.spans() {
             while first <= last && heartbeat.awaiting.len() < RUNS {
                 let (run, end) = self.run_from(first, last)?;

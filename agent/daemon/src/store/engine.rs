@@ -164,10 +164,15 @@ impl Engine {
         match { attempt }() {
             Ok(value) => {
                 self.spill = Spill::default();
-                if self.disk_fault.take().is_some() {
+                let proven = |_: &mut Fault| {
+                    durability == Durability::Synced || has_space(&self.home, &self.limits)
+                };
+                if self.disk_fault.take_if(proven).is_some() {
                     tracing::info!("the store can be written again");
                 }
-                self.full.take_if(|_| self.used < self.limits.data / 10 * 8);
+                let mostly_delivered =
+                    self.ledger.owed() < self.ledger.held.iter().sum::<u64>() / 2;
+                self.full.take_if(|_| mostly_delivered || self.used < self.limits.data / 10 * 8);
                 Ok(value)
             }
             Err(error) => {
@@ -227,8 +232,14 @@ impl Engine {
     }
 
     fn chore(&mut self) -> Result<(), Fault> {
-        if !self.marks.is_empty() || !self.is_writable() {
+        if !self.marks.is_empty() || self.spill.is_waiting() {
             self.save_marks()
+        } else if !self.is_writable() {
+            // A transaction that changes nothing writes nothing, and would prove nothing.
+            let rewrite = has_space(&self.home, &self.limits).then_some(schema::VERSION);
+            self.transact(Durability::Lazy, |engine| {
+                rewrite.map_or(Ok(()), |same| engine.db.pragma_update(None, "user_version", same))
+            })
         } else if self.has_history_to_prune() {
             self.transact(Durability::Lazy, Self::prune_history)
         } else {
@@ -248,7 +259,9 @@ impl Engine {
             load(&path, &self.limits).map_err(|error| error.fault(&path))
         });
         let parts = replaced.inspect_err(|fault| self.disk_fault = Some(fault.clone()))?;
-        let (marks, outbox) = (std::mem::take(&mut self.marks), std::mem::take(&mut self.outbox));
+        // A packet may come back in an earlier state, so all that is queued is offered afresh.
+        let (marks, mut outbox) = (std::mem::take(&mut self.marks), Outbox::default());
+        outbox.has_news = true;
         *self = Self {
             marks,
             outbox,
@@ -272,6 +285,12 @@ impl Engine {
         let _ = self.db.busy_timeout(Duration::from_millis(200));
         let _ = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
     }
+}
+
+/// A small commit can fit the log's old blocks when the disk is still full.
+fn has_space(home: &Option<Home>, limits: &Limits) -> bool {
+    let disk = home.as_ref().and_then(|home| rustix::fs::statvfs(&home.folder).ok());
+    disk.is_none_or(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) >= limits.step_bytes)
 }
 
 type Parts = (Connection, Ledger, Ids, u64);

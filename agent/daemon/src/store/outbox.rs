@@ -28,8 +28,8 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// What the link has room for.
 #[derive(Debug, Clone, Default)]
 pub struct Order {
-    /// A heartbeat to fill in.
-    pub heartbeat: Option<Box<Heartbeat>>,
+    /// A heartbeat to fill in, and about how large it may grow.
+    pub heartbeat: Option<(Box<Heartbeat>, usize)>,
     pub packets: usize,
     /// Records of each channel of [`TELEMETRY`].
     pub telemetry: [usize; 3],
@@ -247,8 +247,8 @@ impl Engine {
     }
 
     fn supply(&mut self, now: &Now, order: Order) -> rusqlite::Result<Supply> {
-        if let Some(mut heartbeat) = order.heartbeat {
-            let more = self.audit(now, &mut heartbeat);
+        if let Some((mut heartbeat, bytes)) = order.heartbeat {
+            let more = self.audit(now, &mut heartbeat, bytes);
             return Ok(Supply::Heartbeat(heartbeat, more));
         }
         let records = self.next_packets(now, order.packets)?;

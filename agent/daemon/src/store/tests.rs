@@ -138,7 +138,7 @@ impl Engine {
     fn heartbeat(&mut self, now: &Now) -> Heartbeat {
         let key = NodeKey::from_seed(&[1; 32]).public();
         let mut heartbeat = Heartbeat::new(Presence::Online, key, self.run);
-        self.audit(now, &mut heartbeat);
+        self.audit(now, &mut heartbeat, 0);
         heartbeat
     }
 }

@@ -156,6 +156,18 @@ fn batches_fill_a_long_link() {
 }
 
 #[test]
+fn packets_lost_here_and_there_are_all_sent_again_in_one_round() {
+    let mut world = World::new("", ROOMY);
+    (world.mood, world.bytes_per_second) = (Mood::Overflowing, 1e7);
+    world.submit(posted(0..400, Medium));
+    world.run_until(HOUR, |world| queue(world).pending == 0);
+    assert_eq!(world.cloud.packets.len(), 200);
+    world.mood = Mood::Sound;
+    assert!(world.run_until(SECOND * 8, |world| world.cloud.packets.len() == 400));
+    assert!(world.cloud.packets.values().all(|packet| packet.2 == 1));
+}
+
+#[test]
 fn a_plain_subscriber_gets_each_packet_once() {
     let mut world = World::new("", ROOMY);
     world.cloud.sends_receipts = false;

@@ -23,6 +23,8 @@ pub enum Mood {
     WrongAcl,
     /// It acknowledges, and then loses the message.
     Forgetful,
+    /// The same, for every other message, as when a subscriber's queue overflows.
+    Overflowing,
 }
 
 /// What reached the far end.
@@ -178,11 +180,12 @@ impl World {
     pub fn run_until(&mut self, span: Duration, done: impl Fn(&Self) -> bool) -> bool {
         let end = self.now.mono + span;
         for _ in 0..1_000_000 {
+            self.send_all();
             let upkeep_at = self.engine.upkeep(&self.now);
             if self.engine.take_news() {
                 self.flow.more_work();
+                continue;
             }
-            self.send_all();
             if done(self) || self.now.mono >= end {
                 return done(self);
             }
@@ -261,12 +264,12 @@ impl World {
             return self.down.push_back((back_at, Down::HangUp));
         }
         let verdict = match self.mood {
-            Mood::Sound | Mood::Forgetful => Verdict::Delivered,
+            Mood::Sound | Mood::Forgetful | Mood::Overflowing => Verdict::Delivered,
             Mood::NoSubscriber => Verdict::Held(Obstacle::NoSubscriber),
             Mood::WrongAcl => Verdict::Held(Obstacle::Forbidden),
         };
         self.down.push_back((back_at, Down::Verdict(id, verdict)));
-        if self.mood == Mood::Sound
+        if (self.mood == Mood::Sound || self.mood == Mood::Overflowing && id % 2 == 1)
             && let Some(receipt) = self.cloud.take(self.now.mono, message, sealed)
         {
             self.down.push_back((back_at, Down::Receipt(receipt)));
