@@ -18,7 +18,7 @@ use crate::db::Db;
 
 const STORE_FILE: &str = "collector.db";
 
-/// Receives from the broker, and prints each verified packet once as a JSON line.
+/// How a collector is set up.
 #[derive(Debug, Clone, Parser)]
 pub struct Settings {
     /// Pin no key at first contact: take only nodes that `enrol` has named

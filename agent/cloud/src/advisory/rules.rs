@@ -46,7 +46,7 @@ impl Briefing {
         let History { earlier_incidents, last_seen, also_seen_by } = &self.history;
         let days = History::DAYS;
         let past = match (earlier_incidents, last_seen) {
-            (_, None) => format!("The site has no like incident in {days} days"),
+            (_, None) => format!("Nothing like it is on record here in the last {days} days"),
             (count, Some(last)) => {
                 let minutes = self.observed_at.since(*last).as_secs() / 60;
                 let ago = match minutes {
@@ -56,7 +56,7 @@ impl Briefing {
                 };
                 let more = if *count >= History::MAX_COUNT { " or more" } else { "" };
                 format!(
-                    "The site has had {count}{more} like it in {days} days, the last {ago} before"
+                    "The site has had {count}{more} like it in {days} days, the last {ago} earlier"
                 )
             }
         };

@@ -1,5 +1,6 @@
 //! Publishes to nodes.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,8 @@ use crate::ledger::Publication;
 
 /// More than a topic, the properties and MQTT's header can add to a payload.
 const ENVELOPE_BYTES: usize = 512;
+/// Past this much that the broker has not taken, more is dropped, and nodes ask for it again.
+const MAX_WAITING_BYTES: usize = 32 << 20;
 const WRITE_RIGHTS: &str = "fix: let this user write each node's receipts, live-wire and policy";
 
 /// The way out through the present connection, if there is one.
@@ -25,13 +28,18 @@ struct Connection {
     max_bytes: usize,
     since: Instant,
     warned: bool,
+    /// The size of each message that the broker has not yet taken, and their sum.
+    waiting: VecDeque<usize>,
+    waiting_bytes: usize,
 }
 
 impl Outlet {
     pub(super) fn open(&self, client: &Arc<AsyncClient>, max_bytes: Option<u32>) {
         let max_bytes = max_bytes.map_or(usize::MAX, |bytes| bytes as usize);
         let (client, since) = (client.clone(), Instant::now());
-        *self.connection() = Some(Connection { client, max_bytes, since, warned: false });
+        let (warned, waiting, waiting_bytes) = Default::default();
+        *self.connection() =
+            Some(Connection { client, max_bytes, since, warned, waiting, waiting_bytes });
     }
 
     /// Whether it was open.
@@ -39,12 +47,11 @@ impl Outlet {
         self.connection().take().is_some()
     }
 
-    /// Warns once for each connection on which the broker refuses to publish.
+    /// Takes the broker's answer. A refusal is logged once for each connection.
     pub(super) fn note(&self, ack: &PubAck) {
-        if let Some(connection) = &mut *self.connection()
-            && !is_taken(ack)
-            && !std::mem::replace(&mut connection.warned, true)
-        {
+        let Some(connection) = &mut *self.connection() else { return };
+        connection.waiting_bytes -= connection.waiting.pop_front().unwrap_or(0);
+        if !is_taken(ack) && !std::mem::replace(&mut connection.warned, true) {
             tracing::error!("the broker refuses to publish ({:?})\n{WRITE_RIGHTS}", ack.reason);
         }
     }
@@ -56,9 +63,10 @@ impl Outlet {
 
     /// Publishes without waiting. With no connection it does nothing.
     pub fn send(&self, publication: Publication) {
-        let Some(connection) = &*self.connection() else { return };
+        let Some(connection) = &mut *self.connection() else { return };
+        let bytes = publication.message.payload.len() + ENVELOPE_BYTES;
         // An oversized message would end the connection, and all the others with it.
-        if publication.message.payload.len() + ENVELOPE_BYTES > connection.max_bytes {
+        if bytes > connection.max_bytes {
             return tracing::error!(
                 "{} of {} does not fit the broker's limit of {} bytes\nfix: raise it to 256 KiB",
                 publication.message.channel,
@@ -66,7 +74,12 @@ impl Outlet {
                 connection.max_bytes
             );
         }
-        let _ = publish(&connection.client, publication);
+        if connection.waiting_bytes < MAX_WAITING_BYTES
+            && publish(&connection.client, publication).is_ok()
+        {
+            connection.waiting.push_back(bytes);
+            connection.waiting_bytes += bytes;
+        }
     }
 
     fn connection(&self) -> MutexGuard<'_, Option<Connection>> {

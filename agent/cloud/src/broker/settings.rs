@@ -78,12 +78,13 @@ impl BrokerSettings {
         options.set_network_options(network).set_transport(transport);
         options.set_keep_alive(30).set_connect_timeout(Duration::from_secs(15));
         options.set_outgoing_inflight_upper_limit(256);
-        if let Some(username) = &self.username {
-            options.set_username(username);
-        }
-        if let Some(file) = &self.password_file {
-            options.set_password(crate::files::read_secret(file)?);
-        }
+        match (&self.username, &self.password_file) {
+            (Some(name), Some(file)) => {
+                options.set_credentials(name, crate::files::read_secret(file)?)
+            }
+            (Some(name), None) => options.set_username(name),
+            (None, _) => options.clear_auth(),
+        };
         Ok(options)
     }
 }

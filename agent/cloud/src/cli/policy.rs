@@ -56,7 +56,13 @@ pub fn run(args: &Args) -> Result<()> {
         eprintln!("A node obeys policies once its config has this as `cloud_key` under [policy]:");
         return Ok(writeln!(io::stdout(), "{}", CloudKey::from(&key()?))?);
     };
-    let written: PolicyFile = toml::from_str(&files::read_text(file)?).with_context(|| {
+    let text = files::read_text(file)?;
+    ensure!(
+        !text.trim().is_empty(),
+        "{} is empty\nfix: to withdraw a policy, give a file that holds only `[thresholds]`",
+        file.display()
+    );
+    let written: PolicyFile = toml::from_str(&text).with_context(|| {
         format!(
             "cannot use {}\nfix: correct that line; docs/cloud.md has an example",
             file.display()
@@ -104,7 +110,7 @@ fn targets(db: &Db, target: &str) -> Result<Vec<NodeName>> {
     )?;
     ensure!(
         !known.is_empty(),
-        "{target} has never been heard or enrolled\nfix: check the name with `rooivalk-cloud nodes`"
+        "{target} has never been heard or enrolled\nfix: check the name with `rooivalk-cloud nodes`, or enrol it first"
     );
     Ok(known)
 }

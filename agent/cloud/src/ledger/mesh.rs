@@ -192,21 +192,20 @@ impl Visit<'_, '_> {
         Ok(())
     }
 
-    /// What the site has seen of this packet's subject.
+    /// What the site has seen of this packet's subject. What other nodes see now is not history.
     pub(super) fn history(&self, arrival: &Arrival) -> db::Result<History> {
         let time = arrival.time();
         let (earlier_incidents, last_seen) = self.db.one(
             "SELECT count(*), max(last_at) FROM (
                  SELECT last_at FROM incidents
                  WHERE site_id = ?1 AND subject = ?2 AND last_at BETWEEN ?3 AND ?4 AND incident <> ?5
+                     AND (node = ?7 OR last_at < ?8)
                  ORDER BY last_at DESC LIMIT ?6) AS latest",
             &params![
                 self.name.site_id,
                 subject(arrival),
                 earlier(time, HISTORY),
-                earlier(time, NEAR),
-                arrival.incident,
-                History::MAX_COUNT
+                time, arrival.incident, History::MAX_COUNT, self.node.id, earlier(time, NEAR)
             ],
         )?;
         let joined = SiteIncident::of(self.db, self.node.id, arrival.incident)?;

@@ -66,7 +66,7 @@ pub fn rules_answer_at_once_add_the_evidence_and_replay_later(backend: &Backend)
         text.starts_with("Written by rules") && text.ends_with("Evidence: 4 observations in 9 s."),
         "{text}"
     );
-    assert!(text.contains("1 like it in 30 days, the last 3 h before"), "{text}");
+    assert!(text.contains("1 like it in 30 days, the last 3 h earlier"), "{text}");
     assert!(settled(&cloud, &node, &first)?.ends_with("Its evidence has not reached the cloud."));
 
     cloud.listener.received().clear();

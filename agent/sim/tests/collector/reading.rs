@@ -104,7 +104,7 @@ fn the_store_of_every_release_still_opens() -> Result<()> {
             json_lines(&String::from_utf8(ended.stdout)?)
         };
         assert_eq!(column(&rows(&["verify"])?, "/range"), ["1", "1"]);
-        assert_eq!(column(&rows(&["nodes"])?, "/packets"), ["1", "1"]);
+        assert_eq!(column(&rows(&["nodes"])?, "/records"), ["1", "1"]);
         let id = &column(&rows(&["packets"])?, "/packet/event_id")[1];
         let steps = ["decision", "packet", "evidence", "site_incident", "advisory"];
         assert_eq!(column(&rows(&["trace", id])?, "/step"), steps);
