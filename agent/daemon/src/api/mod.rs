@@ -49,6 +49,7 @@ pub fn routes(node: Node, settings: Settings) -> Router {
         .route("/v1/camera", post(events::post_camera))
         .route("/v1/status", get(|State(node): State<Node>| async move { Json(node.status()) }))
         .route("/metrics", get(metrics::get))
+        .merge(crate::console::routes())
         .fallback(|| async {
             Refusal::new(StatusCode::NOT_FOUND, "there is no such path", "docs/api.md lists them")
         })

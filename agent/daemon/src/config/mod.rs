@@ -21,7 +21,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Fault, api, downlink, enrich, store, uplink};
+use crate::{Fault, api, downlink, enrich, outputs, store, uplink};
 
 /// Where the config is unless `--config` says otherwise.
 pub const DEFAULT_PATH: &str = "/etc/rooivalk/agent.toml";
@@ -34,6 +34,8 @@ const TABLES: &[&str] = &[
     "policy",
     "tools",
     "model",
+    "tak",
+    "home_assistant",
     "sensor",
     "site",
     "zone",
@@ -77,6 +79,8 @@ pub struct Config {
     pub policy: downlink::PolicySettings,
     /// `[tools]` and `[model]`.
     pub enrichment: enrich::Settings,
+    /// Each `[[tak]]`, and `[home_assistant]`.
+    pub outputs: outputs::Settings,
     /// Each `[[sensor]]`.
     pub sensors: Vec<Sensor>,
     /// `[site]`, `[[zone]]`, `[[own_aircraft]]`, `[[mute]]`, `[privacy]` and `[gate]`.
@@ -124,6 +128,8 @@ impl Config {
         let store = check.table("store");
         let policy = check.table("policy");
         let (tools, model) = (check.table("tools"), check.optional_table("model"));
+        let tak = check.tables("tak", |check| check.read());
+        let home_assistant = check.optional_table("home_assistant");
         let Top { site_id, node_id, state_dir } = top?;
         Some(Self {
             name: NodeName { site_id, node_id },
@@ -133,6 +139,7 @@ impl Config {
             store: store?,
             policy: policy?,
             enrichment: enrich::Settings { tools: tools?, model },
+            outputs: outputs::Settings { tak, home_assistant },
             sensors,
             rules: rules?,
             warnings: Findings::default(),

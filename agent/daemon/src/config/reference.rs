@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Top, sensor};
 use crate::sensors::KINDS;
-use crate::{api, downlink, enrich, store, uplink};
+use crate::{api, downlink, enrich, outputs, store, uplink};
 
 const INTRODUCTION: &str = "# Config reference
 
@@ -43,6 +43,8 @@ const TABLES: &[(&str, Describe)] = &[
     ("[tools]", enrich::ToolSettings::json_schema),
     ("[model]", enrich::ModelSettings::json_schema),
     ("[policy]", downlink::PolicySettings::json_schema),
+    ("[[tak]]", outputs::TakSettings::json_schema),
+    ("[home_assistant]", outputs::HomeAssistantSettings::json_schema),
     ("[[sensor]]", sensor::Common::json_schema),
 ];
 

@@ -13,7 +13,7 @@ use super::{Node, Parts, cloud_link};
 use crate::config::Config;
 use crate::pipeline::Pipeline;
 use crate::store::Store;
-use crate::{Fault, api};
+use crate::{Fault, api, outputs};
 
 /// How long a task may take to stop. Those that stop in turn must be done within two seconds together.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -28,6 +28,7 @@ pub struct Daemon {
 
     api: Task,
     cloud: Task,
+    outputs: Task,
     pipeline: Task,
     sensors: SensorSet,
     _store_watch: Task,
@@ -50,6 +51,7 @@ impl Daemon {
             rules: watch::Sender::new(config.rules.clone()),
             sensors: watch::Sender::default(),
             health: watch::Sender::default(),
+            outputs: watch::Sender::default(),
             refused_requests: 0.into(),
             cloud: watch::Sender::default(),
             started: Instant::now(),
@@ -61,6 +63,8 @@ impl Daemon {
         let cloud = cloud_link::start(&tasks, &node, &config, configured_rules.subscribe()).await;
         let fusing = node.clone();
         let pipeline = tasks.thread("pipeline", move |_| inbox.run(&fusing))?;
+        // Before the sensors, so that a replayed file reaches them.
+        let outputs = tasks.spawn("outputs", outputs::run(&node, &config.outputs));
         let mut sensors = SensorSet::default();
         sensors.update(&tasks, &node, &config.sensors).await?;
         let api = serve(&tasks, &node, listener, &config.api);
@@ -74,6 +78,7 @@ impl Daemon {
             deaths,
             api,
             cloud,
+            outputs,
             pipeline,
             sensors,
             _store_watch,
@@ -110,6 +115,10 @@ impl Daemon {
                 self.configured_rules.subscribe(),
             )
             .await;
+        }
+        if config.outputs != self.config.outputs {
+            self.outputs.stop(PATIENCE).await;
+            self.outputs = self.tasks.spawn("outputs", outputs::run(&self.node, &config.outputs));
         }
         self.config = config;
         self.sensors.update(&self.tasks, &self.node, &self.config.sensors).await

@@ -60,6 +60,7 @@ pub struct Parts {
     pub sensors: watch::Sender<Vec<(&'static str, Arc<Monitor>)>>,
     /// What the heartbeat says of sensors, position and policy.
     pub health: watch::Sender<Health>,
+    pub(crate) outputs: watch::Sender<Vec<crate::outputs::Status>>,
     pub(crate) refused_requests: AtomicU64,
     cloud: watch::Sender<Option<cloud_link::View>>,
     started: Instant,

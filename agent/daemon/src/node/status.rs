@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Node;
 use crate::sensors::{SensorState, SensorStatus};
-use crate::{downlink, store, uplink};
+use crate::{downlink, outputs, store, uplink};
 
 /// How the node is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -35,6 +35,9 @@ pub struct Status {
     /// `live_wire` and `policy`.
     #[serde(flatten)]
     pub downlink: downlink::Status,
+    /// Each local output.
+    #[serde(default)]
+    pub outputs: Vec<outputs::Status>,
     /// The local API.
     pub api: ApiStatus,
 }
@@ -66,6 +69,7 @@ impl Node {
                 .map(|(kind, monitor)| monitor.status(kind))
                 .collect(),
             downlink: cloud.as_ref().map(|view| view.downlink.borrow().clone()).unwrap_or_default(),
+            outputs: self.outputs.borrow().clone(),
             api: ApiStatus { refused: self.refused_requests.load(Relaxed) },
         }
     }

@@ -1,6 +1,7 @@
 //! Benchmarks. Each drives the real programs and prints its figures beside a peer's from the same run.
 
 pub mod cloud;
+mod console;
 mod footprint;
 mod fusion;
 mod link;
@@ -21,6 +22,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("fusion", fusion::run),
     ("link", link::run),
     ("live-wire", live_wire::run),
+    ("console", console::run),
     ("radio", radio::run),
     ("sensors", sensors::run),
     ("technician", technician::run),
