@@ -41,6 +41,8 @@ pub(super) struct Burst {
     pub truncated: bool,
     /// Whether it lay on top of a wide signal throughout.
     pub on_wide: bool,
+    /// Whether a stronger signal shared the span with it for a while.
+    pub outshone: bool,
     /// Its power over that of the noise in `band`.
     pub snr: f32,
     /// Its power in a bin, on the scale of the spectrogram.
@@ -61,6 +63,19 @@ pub(super) struct Candidate {
 }
 
 impl Burst {
+    pub fn add_look(&mut self, look: Look) {
+        // With no floor in view, only the prefix tells the signal from the noise.
+        if let (Shape::Probe, Some(ofdm)) = (self.shape, &look.ofdm) {
+            self.snr = ofdm.correlation / (1.0 - ofdm.correlation).max(0.01);
+        }
+        self.look = look;
+    }
+
+    /// From edge to edge, if its spectrum is flat.
+    pub fn full_band(&self) -> Band {
+        Band::around(self.band.center(), (self.width() / 0.9).min(self.span_hz))
+    }
+
     /// How long it was seen for.
     pub fn length(&self) -> f64 {
         self.end - self.start

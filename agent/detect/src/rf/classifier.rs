@@ -19,7 +19,7 @@ use super::{Excerpt, classes};
 const HOLD_S: f64 = 6e-3;
 /// Seconds of signal that may be searched for LTE's sync symbol at a stretch, and in each second.
 const SEARCH_SAVINGS_S: f64 = 30e-3;
-const SEARCH_INCOME: f64 = 0.02;
+const SEARCH_INCOME: f64 = 0.006;
 
 pub(super) struct Classifier {
     epoch: Timestamp,
@@ -108,12 +108,12 @@ impl Classifier {
 
     /// Outside DJI's bands, 15 kHz OFDM is LTE without further proof.
     fn search_for_lte(&mut self, burst: &Burst, excerpt: &Excerpt) {
-        let is_in_doubt = burst.look.has_wide_ofdm()
+        let is_in_doubt = burst.look.ofdm.is_some()
             && burst.look.droneid_sync.is_none()
             && DJI.iter().any(|band| band.overlaps(burst.band));
         if is_in_doubt && self.search_balance > 0.0 {
             self.search_balance -= burst.length();
-            self.history.note_lte_search(burst, self.inspector.has_lte_sync(burst, excerpt));
+            self.history.note_lte_search(burst, self.inspector.lte_sync(burst, excerpt));
         }
     }
 
@@ -121,7 +121,10 @@ impl Classifier {
         let Some((_, Candidate { burst, excerpt, .. })) = self.held.pop_front() else { return };
         let mut others = self.released.iter().chain(self.held.iter().map(|(_, held)| &held.burst));
         let is_echo = others.any(|other| is_echo(&burst, other));
-        if !is_echo {
+        // A probe knows nothing of a signal's band, so it speaks only for what nothing else has found.
+        let is_known = burst.shape == Shape::Probe
+            && self.history.structured_near(&burst, 20e-3).any(|other| other.shape != Shape::Probe);
+        if !is_echo && !is_known {
             if let Some((class, verdict)) = classes::classify(&burst, &self.history) {
                 self.emitters.add(class, verdict, &burst, excerpt, sink);
             }
@@ -147,6 +150,10 @@ fn is_echo(burst: &Burst, source: &Burst) -> bool {
         _ if is_recognised => false,
         (Shape::Narrow, Shape::Wide) if burst.on_wide && burst.band.overlaps(source.band) => {
             shared_edges > 0 && burst.snr < 10.0 * source.snr && !burst.look.has_constant_envelope()
+        }
+        // The skirts of a strong narrow signal.
+        (Shape::Wide, Shape::Narrow) if burst.band.overlaps(source.band) && source.on_wide => {
+            source.snr > 10.0 * burst.snr
         }
         (Shape::Narrow | Shape::Wide, Shape::Narrow | Shape::Wide) => {
             shared_edges == 2 && source.snr > 16.0 * burst.snr || source.snr > 300.0 * burst.snr

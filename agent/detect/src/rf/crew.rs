@@ -26,8 +26,8 @@ impl Tools {
             Job::Transform(block) => self.spectrograph.fill(Arc::make_mut(block)),
             Job::Look(batch) => {
                 for candidate in batch.candidates.iter_mut().filter(|it| it.wants_look) {
-                    candidate.burst.look =
-                        self.inspector.look(&candidate.burst, &candidate.excerpt);
+                    let look = self.inspector.look(&candidate.burst, &candidate.excerpt);
+                    candidate.burst.add_look(look);
                 }
             }
         }

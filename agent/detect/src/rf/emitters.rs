@@ -190,7 +190,7 @@ impl Emitters {
         let center_hz = if verdict.hopping { entry.channels } else { burst.band }.center();
         observation.emitter = Some(Emitter {
             center_hz: (center_hz / 1e3).round() * 1e3,
-            bandwidth_hz: (burst.width() / 1e3).ceil() * 1e3,
+            bandwidth_hz: (burst.full_band().width() / 1e3).ceil() * 1e3,
             snr_db: (burst.snr_db() * 10.0).round() / 10.0,
             hopping: verdict.hopping,
             novel: false,
@@ -214,8 +214,8 @@ impl Emitters {
         BurstBox {
             start: timestamp(self.epoch, burst.start),
             end: timestamp(self.epoch, burst.end),
-            low_hz: burst.band.low,
-            high_hz: burst.band.high,
+            low_hz: burst.full_band().low,
+            high_hz: burst.full_band().high,
             snr_db: burst.snr_db(),
             class: class.name,
             drone: class.role == Role::Drone,

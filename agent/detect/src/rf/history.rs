@@ -2,11 +2,12 @@
 
 use heapless::HistoryBuf;
 
-use super::band::Band;
+use super::band::{Band, off_lattice};
 use super::burst::{Burst, Shape};
 
 /// LTE is taken to stay where its sync symbol was found for this long.
 const LTE_MEMORY_S: f64 = 5.0;
+const LTE_SYNC_PERIOD_S: f64 = 5e-3;
 
 /// Each kind has its own table, so that a flood of one does not wash out the rest.
 #[derive(Default)]
@@ -20,6 +21,7 @@ pub(super) struct History {
     /// When and where each search for LTE's sync symbol was made, and the last that found it.
     searches: HistoryBuf<(f64, Band), 64>,
     lte: Option<(f64, Band)>,
+    last_sync: Option<f64>,
 }
 
 impl History {
@@ -80,9 +82,15 @@ impl History {
         })
     }
 
-    pub fn note_lte_search(&mut self, burst: &Burst, found: bool) {
-        if found {
-            self.lte = Some((burst.end, burst.band));
+    pub fn note_lte_search(&mut self, burst: &Burst, sync: Option<f64>) {
+        if let Some(time) = sync {
+            // An idle cell sends little but its sync, which is as narrow as DJI's uplink. Then its pace must tell.
+            let is_in_step = |last: f64| {
+                time - last > 1e-3 && off_lattice(time - last, LTE_SYNC_PERIOD_S).abs() < 10e-6
+            };
+            if self.last_sync.replace(time).is_some_and(is_in_step) || burst.look.has_wide_ofdm() {
+                self.lte = Some((burst.end, burst.band));
+            }
         }
         self.searches.write((burst.end, burst.band));
     }

@@ -23,15 +23,32 @@ modulation: |look| look.is_keyed() && !look.baud.is_some_and(|baud| (62e3..66e3)
 cycle: Some(50), look_alikes: LookAlikes::Many,
 };
 
+/// Where the symbol rate can be measured, fewer packets will do.
+const MEASURED_FSK: Link = Link {
+    modulation: |look| look.baud.is_some_and(|baud| (83e3..87e3).contains(&baud)),
+    look_alikes: LookAlikes::Few,
+    ..FSK
+};
+
 const LORA: Link = Link {
     widths_hz: 150e3..=680e3,
-    lengths_s: 3e-3..=19e-3,
+    lengths_s: 3e-3..=17e-3,
     period_s: 20e-3,
     modulation: |look| look.chirp_slope.is_some(),
     look_alikes: LookAlikes::Few, ..FSK
 };
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    let lora = || LORA.fit_hopping(burst, history).filter(|train| train.repeats == 0 && train.packets >= 4);
-    FSK.fit_hopping(burst, history).or_else(lora).map(|train| train.verdict())
+    let lora = || LORA.fit_hopping(burst, history).filter(|train| train.packets >= 4 && train.repeats == 0 && !dwells(burst, history));
+    [FSK, MEASURED_FSK].iter().find_map(|link| link.fit_hopping(burst, history)).or_else(lora).map(|train| train.verdict())
+}
+
+/// ExpressLRS also hops every 20 or 40 ms, but sends several packets on each channel.
+fn dwells(burst: &Burst, history: &History) -> bool {
+    let chirps = history.alike(burst, 1.0).filter(|other| other.look.chirp_slope.is_some());
+    chirps.clone().zip(chirps.skip(1)).any(|(later, earlier)| {
+        later.shares_channel(earlier)
+            && later.start - earlier.start < 21e-3
+            && (later.length() / earlier.length() - 1.0).abs() < 0.1
+    })
 }

@@ -4,21 +4,34 @@
 //! There is no strict period to fit. Meters hop too, but at other symbol rates or by on-off keying, and each
 //! sends a single packet of a fixed length.
 
+use std::ops::RangeInclusive;
+
 use super::{Burst, Class, History, Role, Verdict};
-use crate::rf::band::{ISM_433, ISM_868, ISM_915};
+use crate::rf::band::{Band, ISM_433, ISM_868, ISM_915};
 
 pub const CLASS: Class = Class::new("sik", Role::Drone, test);
 
+const BANDS: [Band; 3] = [ISM_433, ISM_868, ISM_915];
+const WIDTHS_HZ: RangeInclusive<f64> = 45e3..=220e3;
 const BAUD: f64 = 64e3;
 /// An RTL-SDR sees a fifth of the channels, and so five hops in about three seconds.
 const REACH_S: f64 = 8.0;
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    if !is_packet(burst) {
+    if !burst.look.is_keyed() || !burst.is_narrow(&BANDS, WIDTHS_HZ) {
         return None;
     }
-    let others = history.alike(burst, REACH_S).filter(|other| is_packet(other));
-    let packets: heapless::Vec<&Burst, 48> = [burst].into_iter().chain(others).take(48).collect();
+    // Short or faint packets often show no symbol rate. They count if enough of the others do.
+    let keyed = history.alike(burst, REACH_S).filter(|other| other.look.is_keyed()).take(48);
+    let keyed = [burst].into_iter().chain(keyed);
+    let measured = keyed.clone().filter(|other| is_packet(other));
+    let first = measured.clone().next()?;
+    let is_typical = measured.clone().any(|other| !other.shares_channel(first)) && measured.count() * 3 >= keyed.clone().count();
+    let counts = |other: &Burst| is_packet(other) || is_typical && other.look.baud.is_none();
+    if !counts(burst) {
+        return None;
+    }
+    let packets: heapless::Vec<&Burst, 49> = keyed.filter(|other| counts(other)).collect();
     let is_new_channel = |index: &usize| !packets[..*index].iter().any(|other| other.shares_channel(packets[*index]));
     let channels = (0..packets.len()).filter(is_new_channel).count();
     let shares_window = packets.array_windows().any(|[a, b]| a.shares_channel(b) && a.start - b.end < 0.131);
@@ -27,7 +40,7 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     });
     let is_enough = channels >= 3 && packets.len() >= 4 || channels >= 2 && packets.len() >= 8;
     // Windows follow each other without a pause, where meters wait for seconds.
-    let is_brisk = packets.get(4).is_some_and(|fifth| burst.start - fifth.start < 0.7);
+    let is_brisk = packets.get(3).is_some_and(|fourth| burst.start - fourth.start < 0.55);
     (is_enough && (shares_window || lengths_differ || is_brisk)).then(|| {
         let verdict = Verdict::new(0.8).hopping();
         verdict.with("packet_count", packets.len() as f64).with("channel_count", channels as f64)
@@ -35,7 +48,7 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
 }
 
 fn is_packet(burst: &Burst) -> bool {
-    burst.is_narrow(&[ISM_433, ISM_868, ISM_915], 45e3..=220e3)
+    burst.is_narrow(&BANDS, WIDTHS_HZ)
         && burst.length() < 0.14
         // Meters at 65.536 kBd lie just outside.
         && burst.look.baud.is_some_and(|baud| (baud / BAUD - 1.0).abs() < 0.018)

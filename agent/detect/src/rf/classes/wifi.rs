@@ -19,5 +19,5 @@ fn test(burst: &Burst, _: &History) -> Option<Verdict> {
         return Some(Verdict::new(0.9));
     }
     let is_frame = burst.shape == Shape::Wide && burst.length() < 5.8e-3 && burst.hidden_before.is_finite();
-    (is_frame && (burst.width() > 7e6 || burst.truncated && burst.width() > 0.6 * burst.span_hz.min(5e6))).then(|| Verdict::new(0.6))
+    (is_frame && (burst.width() > 7e6 || burst.truncated && burst.width() > 3e6)).then(|| Verdict::new(0.6))
 }

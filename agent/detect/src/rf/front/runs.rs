@@ -199,7 +199,8 @@ fn separate_layers(row: &mut Row) -> bool {
             cells.iter_mut().zip(fours).for_each(|(cell, bins)| *cell = four(*bins));
         } else {
             for (cell, [a, b]) in cells.iter_mut().zip(fours.as_chunks().0) {
-                *cell = four(std::array::from_fn(|n| join(a[n], b[n])));
+                *cell =
+                    four([join(a[0], b[0]), join(a[1], b[1]), join(a[2], b[2]), join(a[3], b[3])]);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::runs::{NARROW_THRESHOLD, Run, smaller};
+use super::runs::{NARROW_THRESHOLD, Row, Run, smaller};
 use crate::rf::band::Band;
 use crate::rf::burst::{Burst, Shape};
 use crate::rf::grid::Grid;
@@ -34,6 +34,7 @@ pub(super) struct Track {
     clear_since: u64,
     clearest: Range<u64>,
     on_wide: bool,
+    outshone: bool,
 }
 
 impl Track {
@@ -55,6 +56,7 @@ impl Track {
             clear_since: row,
             clearest: row..row,
             on_wide: true,
+            outshone: false,
         }
     }
 
@@ -80,7 +82,13 @@ impl Track {
     }
 
     /// Adds the run that continues it in `row`.
-    pub fn hit(&mut self, run: &Run, row: u64, ratios: &[f32], spectrum: &mut [f32]) {
+    pub fn hit(&mut self, run: &Run, row: u64, measured: &Row, spectrum: &mut [f32]) {
+        let ratios = &measured.ratios;
+        if self.shape == Shape::Wide {
+            let power = run.strength * run.bins.len() as f32;
+            self.outshone |= measured.wide.len() > 1
+                || measured.narrow.iter().any(|other| other.strength > power);
+        }
         self.bins = self.bins.start.min(run.bins.start)..self.bins.end.max(run.bins.end);
         let bins = self.with_skirts(ratios.len());
         // A strong narrow signal on top of a wide one must not pass for its middle.
@@ -120,6 +128,8 @@ impl Track {
         let (band, power) = occupied_band(grid, spectrum, bins.clone());
         let snr = power / self.hits as f32 / (band.width() / grid.bin_hz()).max(1.0) as f32;
         let noise = floor[bins.clone()].iter().sum::<f32>() / bins.len() as f32;
+        let span = grid.tuning.span();
+        let to_edge = (band.low - span.low).min(span.high - band.high);
         let filled = |edge: f32, full: f32| f64::from((edge / full).min(1.0));
         let start = (self.first_row + 1) as f64 - filled(self.edges.0, self.opening_strength);
         let end = self.last_row as f64 + filled(self.edges.1, self.strength);
@@ -131,8 +141,9 @@ impl Track {
             hidden_before: self.hidden_before * grid.row_seconds(),
             hidden_after: self.hidden_after * grid.row_seconds(),
             clear: time(self.clearest.start)..time(self.clearest.end),
-            truncated: bins.start == 0 || bins.end == grid.bins,
+            truncated: to_edge < 0.25 * band.width().min(8e6) + grid.bin_hz(),
             on_wide: self.on_wide,
+            outshone: self.outshone,
             snr,
             level: (snr + 1.0) * noise,
             ..blank_burst(grid, band)

@@ -119,7 +119,7 @@ impl Tracker {
                 }
                 Fate::Seen(run) => {
                     let spectrum = &mut self.spectra[track.slot * self.grid.bins..];
-                    track.hit(&run, self.row, &row.ratios, spectrum);
+                    track.hit(&run, self.row, row, spectrum);
                     false
                 }
                 Fate::Hidden => {
@@ -214,7 +214,7 @@ impl Tracker {
         let slot = self.slots_in_use.trailing_ones() as usize;
         self.slots_in_use |= 1 << slot;
         let mut track = Track::new(shape, run, self.row, hidden_before, slot);
-        track.hit(run, self.row, &row.ratios, &mut self.spectra[slot * self.grid.bins..]);
+        track.hit(run, self.row, row, &mut self.spectra[slot * self.grid.bins..]);
         self.tracks.push(track).ok();
     }
 

@@ -57,8 +57,35 @@ pub(in crate::rf) struct Downconverter {
 impl Downconverter {
     /// The burst at a power of about 1, whatever the scale of the input.
     pub(super) fn for_burst(&mut self, burst: &Burst, excerpt: &Excerpt) -> Option<Baseband<'_>> {
+        if burst.shape != Shape::Narrow
+            && excerpt.band.width() > 0.6 * burst.span_hz
+            && !burst.outshone
+        {
+            return self.whole_span(excerpt, burst.level);
+        }
         let ceiling = if burst.shape == Shape::Wide { LOUDEST } else { 1e9 };
         self.run(excerpt, excerpt.band, Some((burst.level, ceiling)))
+    }
+
+    /// Where one signal fills most of the span, a filter would cost much and remove little.
+    fn whole_span(&mut self, excerpt: &Excerpt, level: f32) -> Option<Baseband<'_>> {
+        let grid = excerpt.grid().filter(|_| !excerpt.is_empty())?;
+        let wanted = ((excerpt.samples.end - excerpt.samples.start) as usize).min(MOST_SAMPLES);
+        if self.output.len() < wanted {
+            self.output.resize(wanted, Complex32::ZERO);
+        }
+        let samples = &mut self.output[..wanted];
+        excerpt.read(excerpt.samples.start as i64, samples);
+        let offset = mean(&samples[..wanted.min(8192)]);
+        remove_offset(samples, offset, level.sqrt().recip());
+        let (center_hz, rate_hz) = (grid.tuning.center_hz(), grid.tuning.rate_hz());
+        Some(Baseband {
+            samples,
+            start: grid.time_of_sample(excerpt.samples.start),
+            center_hz,
+            rate_hz,
+            width_hz: rate_hz,
+        })
     }
 
     /// With `(level, ceiling)`, a bin of the spectrogram at `level` comes out at 1, and none above `ceiling`.
@@ -117,6 +144,21 @@ impl Downconverter {
             width_hz: width as f64 * bin_hz,
         })
     }
+}
+
+pub(super) fn mean(values: &[Complex32]) -> Complex32 {
+    // Sums that do not wait for each other are several times faster than one.
+    let (groups, rest) = values.as_chunks::<8>();
+    let mut sums = [Complex32::ZERO; 8];
+    groups
+        .iter()
+        .for_each(|group| sums.iter_mut().zip(group).for_each(|(sum, value)| *sum += value));
+    sums.iter().chain(rest).sum::<Complex32>() / values.len().max(1) as f32
+}
+
+#[multiversion(targets = "simd")]
+pub(super) fn remove_offset(values: &mut [Complex32], offset: Complex32, gain: f32) {
+    values.iter_mut().for_each(|value| *value = (*value - offset) * gain);
 }
 
 fn copy_wrapping(ring: &[Complex32], from: usize, into: &mut [Complex32]) {

@@ -137,7 +137,7 @@ impl Inspector {
         if burst.shape == Shape::Narrow {
             look.envelope = keying::envelope(clear.samples);
             if !look.has_constant_envelope() && burst.width() > 0.5e6 {
-                look.ofdm = self.prefixes.find(&baseband);
+                look.ofdm = self.prefixes.find(&baseband).filter(|ofdm| ofdm.is_sure);
             }
             if look.ofdm.is_none() && burst.may_last(SHORT_S..=f64::MAX) && burst.width() < 1.3e6 {
                 look.chirp_slope = chirp::slope(&clear, &mut self.scratch);
@@ -145,29 +145,34 @@ impl Inspector {
             if look.is_keyed() && burst.band.high < 1e9 {
                 look.baud = keying::baud(&clear, self.symbols.transforms(), &mut self.scratch);
             }
-        } else {
-            look.ofdm = self.prefixes.find(&baseband);
-            look.wifi_prefix = look.ofdm.is_none() && ofdm::has_wifi_prefix(&clear);
         }
-        let is_wifi_frame =
-            look.wifi_prefix && burst.length() < 5.8e-3 && burst.hidden_before.is_finite();
-        match &look.ofdm {
-            Some(ofdm) if ofdm.symbols <= 10 && burst.width() > 1.5e6 => {
-                look.droneid_sync = self.symbols.droneid_sync(&baseband, ofdm);
-            }
-            None if burst.width() > 400e3 && burst.band.is_in(&ANALOG_VIDEO) && !is_wifi_frame => {
+        let ofdm = if burst.shape == Shape::Narrow {
+            look.ofdm.take()
+        } else {
+            self.prefixes.find(&baseband)
+        };
+        let may_be_droneid = |ofdm: &&Ofdm| ofdm.symbols <= 10 && burst.width() > 1.5e6;
+        look.droneid_sync = ofdm
+            .as_ref()
+            .filter(may_be_droneid)
+            .and_then(|ofdm| self.symbols.droneid_sync(&baseband, ofdm));
+        look.ofdm = ofdm.filter(|ofdm| ofdm.is_sure || look.droneid_sync.is_some());
+        if look.ofdm.is_none() {
+            look.wifi_prefix = burst.shape != Shape::Narrow && ofdm::has_wifi_prefix(&clear);
+            let is_wifi_frame =
+                look.wifi_prefix && burst.length() < 5.8e-3 && burst.hidden_before.is_finite();
+            if burst.width() > 400e3 && burst.band.is_in(&ANALOG_VIDEO) && !is_wifi_frame {
                 look.line_comb = line_comb::find(&baseband, &mut self.scratch);
             }
-            _ => {}
         }
         look
     }
 
-    /// Whether a burst of 15 kHz OFDM holds LTE's sync symbol. This costs a transform a symbol, so it is
-    /// asked for apart from the rest.
-    pub fn has_lte_sync(&mut self, burst: &Burst, excerpt: &Excerpt) -> bool {
-        let found = self.downconverter.for_burst(burst, excerpt).zip(burst.look.ofdm.as_ref());
-        found.is_some_and(|(baseband, ofdm)| self.symbols.has_lte_sync(&baseband, ofdm))
+    /// When a burst of 15 kHz OFDM holds LTE's sync symbol, if it does. This costs a transform a symbol, so
+    /// it is asked for apart from the rest.
+    pub fn lte_sync(&mut self, burst: &Burst, excerpt: &Excerpt) -> Option<f64> {
+        let baseband = self.downconverter.for_burst(burst, excerpt)?;
+        self.symbols.lte_sync(&baseband, burst.look.ofdm.as_ref()?)
     }
 }
 

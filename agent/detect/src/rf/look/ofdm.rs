@@ -3,7 +3,7 @@
 //! At 15 kHz spacing the copy is only 7% of a symbol, so the correlation over a whole burst is lost in the
 //! noise. But the copies come once a symbol, and summed at that pace they stand out at any bandwidth.
 
-use super::baseband::{Baseband, Correlation, correlate, correlate_in_cells};
+use super::baseband::{Baseband, Correlation, correlate, correlate_in_cells, mean, remove_offset};
 use crate::rf::Complex32;
 
 /// The useful length of a symbol at 15 kHz spacing, and its mean length with the prefix.
@@ -14,12 +14,16 @@ const CELLS_PER_SYMBOL: usize = 45;
 const CELLS_PER_PREFIX: usize = 3;
 /// The symbols summed at once: all of DJI's shortest burst.
 const SUMMED: usize = 7;
+/// What a score must pass, beyond the best of chance, to be worth a search for codes.
+const HINT: f32 = 3.5;
 
 /// OFDM with carriers 15 kHz apart.
 #[derive(Debug, Clone)]
 pub(in crate::rf) struct Ofdm {
     /// The squared height of the prefix peak, in units of the scatter around it.
     pub score: f32,
+    /// Whether that is beyond chance. If not, it only says where codes might be.
+    pub(super) is_sure: bool,
     /// The mean correlation of a prefix with its original.
     pub correlation: f32,
     /// The number of symbols in a row around the clearest, and when the first starts.
@@ -60,15 +64,17 @@ impl PrefixFinder {
             return None;
         }
         // A carrier is alike at every lag and time.
-        let mean = self.likeness.iter().sum::<Complex32>() / self.likeness.len() as f32;
-        self.likeness.iter_mut().for_each(|likeness| *likeness -= mean);
+        let mean = mean(&self.likeness);
+        remove_offset(&mut self.likeness, mean, 1.0);
 
         self.sums.clone_from(&self.likeness);
         for symbol in 1..summed {
             let later = &self.likeness[symbol * CELLS_PER_SYMBOL..];
             self.sums.iter_mut().zip(later).for_each(|(sum, likeness)| *sum += likeness);
         }
-        let (_, best) = self.sums.iter().map(|sum| sum.norm_sqr().to_bits()).zip(0..).max()?;
+        let sizes = self.sums.iter().map(|sum| sum.norm_sqr().to_bits());
+        let highest = sizes.clone().max()?;
+        let best = sizes.clone().position(|size| size == highest)?;
 
         let window = best.max(CELLS_PER_PREFIX) - CELLS_PER_PREFIX
             ..(best + summed * CELLS_PER_SYMBOL).min(self.likeness.len());
@@ -85,12 +91,13 @@ impl PrefixFinder {
         // Chance gets more tries in a longer look. Few samples to a prefix make a large score impossible.
         let needed =
             7.0 + (self.sums.len() as f32).ln() + if baseband.width_hz > 4e6 { 6.0 } else { 0.0 };
-        if score < needed || peak.norm() < 0.15 {
+        if score < needed.min(HINT + (self.sums.len() as f32).ln()) || peak.norm() < 0.12 {
             return None;
         }
 
         let (first, symbols) = self.symbols_around(best, summed, peak, ground);
-        (symbols >= 3).then(|| Ofdm {
+        Some(Ofdm {
+            is_sure: score >= needed && symbols >= 3,
             score,
             correlation: peak.norm(),
             symbols,
@@ -150,7 +157,7 @@ fn is_wide(baseband: &Baseband, first_s: f64, symbols: usize) -> bool {
 
 /// Wi-Fi's useful symbol lasts 3.2 µs, twice that in a half-width channel, or 12.8 µs from 802.11ax on.
 pub(super) fn has_wifi_prefix(baseband: &Baseband) -> bool {
-    let samples = &baseband.samples[..baseband.samples.len().min(baseband.samples_in(400e-6))];
+    let samples = &baseband.samples[..baseband.samples.len().min(baseband.samples_in(250e-6))];
     let likeness = |lag_s: f64| {
         let later = samples.get(baseband.samples_in(lag_s)..).unwrap_or_default();
         correlate(samples, later).coefficient().norm()
@@ -185,7 +192,8 @@ mod tests {
         for samples in [noise(&mut rng, 20_000), with_noise(&mut rng, carrier, 0.1)] {
             let baseband = baseband(&samples, 15.36e6, 9e6);
             assert!(
-                PrefixFinder::default().find(&baseband).is_none() && !has_wifi_prefix(&baseband)
+                PrefixFinder::default().find(&baseband).is_none_or(|ofdm| !ofdm.is_sure)
+                    && !has_wifi_prefix(&baseband)
             );
         }
     }

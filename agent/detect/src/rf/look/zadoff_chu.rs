@@ -48,18 +48,20 @@ impl SymbolReader {
         let pairs = scores
             .array_windows()
             .flat_map(|[first, _, second]| [0, 1].map(|way| first[way][0].min(second[way][1])));
-        pairs.reduce(f32::max).filter(|score| *score > 12.0)
+        pairs.reduce(f32::max).filter(|score| *score > 13.0)
     }
 
-    pub fn has_lte_sync(&mut self, baseband: &Baseband, ofdm: &Ofdm) -> bool {
+    /// When the first of LTE's sync symbols starts, if there is one.
+    pub fn lte_sync(&mut self, baseband: &Baseband, ofdm: &Ofdm) -> Option<f64> {
         let first = ((baseband.start - ofdm.start) / SYMBOL_S) as i32;
         let count = (baseband.samples.len() as f64 / baseband.rate_hz / SYMBOL_S) as i32;
-        (first..=first + count).any(|symbol| {
-            self.read(baseband, ofdm, symbol)
+        let symbol = (first..=first + count).find(|symbol| {
+            self.read(baseband, ofdm, *symbol)
                 && LTE_ROOTS
                     .into_iter()
                     .any(|root| self.holds_short_code(root) || self.holds_short_code(-root))
-        })
+        })?;
+        Some(ofdm.start + f64::from(symbol) * SYMBOL_S)
     }
 
     /// Whether some 63 carriers follow `root` and the rest do not, as they would in a longer code.
@@ -81,7 +83,8 @@ impl SymbolReader {
         };
         let elsewhere =
             matches.filter(|(other, _)| other.abs_diff(place) * 4 >= STEPS).map(|(_, other)| other);
-        best > 0.4
+        // Neighbouring cells send other roots at the same time, which leaves a real match at 0.3 to 0.9.
+        best > 0.28
             && elsewhere.clone().all(|other| other < 0.2)
             && elsewhere.clone().sum::<f32>() <= 0.04 * elsewhere.count() as f32
     }
@@ -143,7 +146,10 @@ mod tests {
         let baseband = baseband(&samples, 15.36e6, 10e6);
         let ofdm = PrefixFinder::default().find(&baseband).unwrap();
         let mut reader = SymbolReader::default();
-        (reader.droneid_sync(&baseband, &ofdm).is_some(), reader.has_lte_sync(&baseband, &ofdm))
+        (
+            reader.droneid_sync(&baseband, &ofdm).is_some(),
+            reader.lte_sync(&baseband, &ofdm).is_some(),
+        )
     }
 
     #[test]
