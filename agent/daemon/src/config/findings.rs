@@ -13,7 +13,7 @@ use crate::Fault;
 pub struct Findings(pub Vec<Fault>);
 
 impl Findings {
-    const MOST_SHOWN: usize = 50;
+    pub(super) const MOST_SHOWN: usize = 50;
 
     pub(super) fn new(path: &Path, text: &str, mut problems: Vec<Problem>) -> Self {
         problems.truncate(Self::MOST_SHOWN);
@@ -44,7 +44,7 @@ impl Findings {
     }
 }
 
-fn line_at(text: &str, offset: usize) -> usize {
+pub(super) fn line_at(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
