@@ -191,7 +191,11 @@ fn checked<T>(
 ) -> Result<(T, Findings), Findings> {
     let file = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let (root, errors) = DeTable::parse_recoverable(text);
-    let mut problems: Vec<_> = errors.iter().take(Findings::MOST_SHOWN).map(|error| Problem::of_syntax(error, text)).collect();
+    let mut problems: Vec<_> = errors
+        .iter()
+        .take(Findings::MOST_SHOWN)
+        .map(|error| Problem::of_syntax(error, text))
+        .collect();
     let piece = Spanned::new(0..0, DeValue::Table(root.into_inner()));
     let value =
         read(&mut Check { file: &file, also_known: TABLES, piece, problems: &mut problems });
@@ -283,9 +287,11 @@ mod tests {
 
     #[test]
     fn every_fault_is_reported_once_in_the_order_of_the_lines() {
-        let text = GOOD.replace("node_id", "nod_id") + "[store]\nmax_size = 2 GB\n[api]\ntokn = 'hunter2'\n[sensor]\n";
+        let text = GOOD.replace("node_id", "nod_id")
+            + "[store]\nmax_size = 2 GB\n[api]\ntokn = 'hunter2'\n[sensor]\n";
         let findings = parse(&text).unwrap_err();
-        let lines: Vec<_> = findings.0.iter().map(|fault| fault.what.split(':').nth(1).unwrap()).collect();
+        let lines: Vec<_> =
+            findings.0.iter().map(|fault| fault.what.split(':').nth(1).unwrap()).collect();
         assert_eq!(lines, ["2", "7", "9", "10"], "{findings}");
         assert!(!findings.to_string().contains("hunter2"));
     }
@@ -305,12 +311,17 @@ mod tests {
     #[test]
     fn damaged_and_deeply_nested_configs_are_refused_without_a_panic() {
         assert!(parse(&format!("a = {}", "[".repeat(100_000))).is_err());
-        let whole = format!("{GOOD}[[sensor]]\nname = 'a'\nkind = 'lines'\ncommand = ['cat']\n[site]\nposition = {{ lat = 1, lon = 2 }}\n");
+        let whole = format!(
+            "{GOOD}[[sensor]]\nname = 'a'\nkind = 'lines'\ncommand = ['cat']\n[site]\nposition = {{ lat = 1, lon = 2 }}\n"
+        );
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let mut text = whole.clone();
             let at = random.usize(..text.len() - 3);
-            text.replace_range(at..at + random.usize(..3), random.choice(["", "[", "]", "=", "\"", "\n", ".", "é", "1"]).unwrap());
+            text.replace_range(
+                at..at + random.usize(..3),
+                random.choice(["", "[", "]", "=", "\"", "\n", ".", "é", "1"]).unwrap(),
+            );
             assert!(parse(&text).err().is_none_or(|findings| !findings.0.is_empty()), "{text}");
         }
     }

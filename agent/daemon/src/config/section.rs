@@ -32,11 +32,20 @@ pub struct Problem {
 
 impl Problem {
     pub(super) fn of_syntax(error: &toml::de::Error, text: &str) -> Self {
-let line = text.lines().nth(super::findings::line_at(text, error.span().unwrap_or_default().start)).unwrap_or_default();
+        let line = text
+            .lines()
+            .nth(super::findings::line_at(text, error.span().unwrap_or_default().start))
+            .unwrap_or_default();
         let fix = match error.message() {
- _ if line.contains('\r') => "its lines end in a bare carriage return: save it with Unix or Windows line endings",
- _ if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => "it has a no-break space, as text from a web page does: type the line again",
- _ if line.starts_with("```") => "remove this line, which was copied from around the example",
+            _ if line.contains('\r') => {
+                "its lines end in a bare carriage return: save it with Unix or Windows line endings"
+            }
+            _ if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => {
+                "it has a no-break space, as text from a web page does: type the line again"
+            }
+            _ if line.starts_with("```") => {
+                "remove this line, which was copied from around the example"
+            }
             message if message.contains("duplicate") => {
                 "keep one; tables that repeat, such as [[sensor]], have double brackets"
             }

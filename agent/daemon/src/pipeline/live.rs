@@ -156,6 +156,7 @@ impl<'a> Live<'a> {
     }
 
     fn stop(mut self) {
+        self.fusion.hurry();
         self.settle();
         self.recorder.release();
         self.save_incidents();

@@ -107,9 +107,8 @@ impl Fusion {
         (self.next_due != Moment::NEVER).then(|| self.clock.mono_at(self.next_due))
     }
 
-    /// Ends a recording: announces what was still held back, and closes every incident. Another
-    /// recording may follow.
-    pub fn finish(&mut self) {
+    /// Announces what is still held back. Call it before stopping, as a snapshot leaves that out.
+    pub fn hurry(&mut self) {
         let now = self.clock.now();
         while let Some(index) =
             self.incidents.iter().position(|incident| !incident.progress.hurried)
@@ -117,6 +116,13 @@ impl Fusion {
             self.incidents[index].progress.hurried = true;
             self.review(index, now);
         }
+    }
+
+    /// Ends a recording: announces what was still held back, and closes every incident. Another
+    /// recording may follow.
+    pub fn finish(&mut self) {
+        self.hurry();
+        let now = self.clock.now();
         while !self.incidents.is_empty() {
             self.close(0, now, Ending::RecordingEnded);
         }

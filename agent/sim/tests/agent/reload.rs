@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rooivalk_agent::store::Reader;
 use rooivalk_contracts::{Escalation, IncidentState};
-use rooivalk_sim::rig::{Agent, embedded_broker, wait_for, wait_until};
+use rooivalk_sim::rig::{Agent, Client, Message, embedded_broker, wait_for, wait_until};
 use rustix::process::Signal;
 
 use crate::{NO_BROKER, file_sensor, write_flight};
@@ -85,4 +85,29 @@ fn an_open_but_silent_source_is_deaf_until_it_is_heard_again() -> Result<()> {
     wait_until("the all-clear", || {
         stored(&agent, 2).is_ok_and(|all| all.iter().any(|one| one.state == IncidentState::Closed))
     })
+}
+
+#[test]
+fn a_first_packet_that_is_held_back_is_not_lost_by_a_stop() -> Result<()> {
+    let mut agent = Agent::started(NO_BROKER, "")?;
+    agent.http.post(
+        "/v1/events",
+        &SIGHTING.replace(r#""id":"SIMF1""#, r#""address":"c2:00:00:00:00:01""#),
+    )?;
+    agent.process()?.terminate()?;
+    assert_eq!(stored(&agent, 0)?.len(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_dead_source_is_reported_and_its_retries_do_not_starve_the_heartbeat() -> Result<()> {
+    let broker = embedded_broker()?;
+    let cloud = Client::subscribe(broker, "rooivalk/v1/+/+/status")?;
+    let sensor = "heartbeat = '5s'\n[[sensor]]\nname = 'feed'\nkind = 'lines'\ncommand = 'false'";
+    let agent = Agent::started(&format!("mqtt://127.0.0.1:{broker}"), sensor)?;
+    let says_failed = |beat: &&Message| beat.json()["health"]["sensors"][0]["state"] == "failed";
+    wait_until("two heartbeats", || cloud.received().iter().filter(says_failed).count() >= 2)?;
+    let summary = stored(&agent, 1)?.remove(0).packet.summary;
+    assert!(summary.as_str().starts_with("Sensor feed has failed"), "{summary}");
+    Ok(())
 }
