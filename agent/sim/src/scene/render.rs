@@ -23,6 +23,9 @@ const MOST_CACHED_SAMPLES: usize = 12 << 20;
 /// More than any filter tail before a burst.
 const LOOK_AHEAD_S: f64 = 1e-3;
 
+/// A wave at the receiver's rate, and the seconds of filter tail before its start.
+type Captured = (Arc<[Complex32]>, f64);
+
 /// A burst that is on the air.
 struct Playing {
     samples: Arc<[Complex32]>,
@@ -60,8 +63,8 @@ pub struct Samples {
     /// Bursts to come with their transmitters' numbers, the latest first.
     waiting: Vec<(usize, Burst)>,
     playing: Vec<Playing>,
-    /// Captured waves with their lead times, by transmitter, wave and filter offset.
-    cache: HashMap<(usize, usize, i64), (Arc<[Complex32]>, f64)>,
+    /// By transmitter, wave and filter offset.
+    cache: HashMap<(usize, usize, i64), Captured>,
     /// Each transmitter's last gain, which a joined burst keeps the phase of.
     phases: Vec<Complex32>,
     planner: FftPlanner<f32>,

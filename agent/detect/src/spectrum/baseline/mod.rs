@@ -66,7 +66,8 @@ impl Baseline {
     /// Takes a sweep's segment, or the noise floor under IQ samples. Anything new that has stayed
     /// goes to `sink`, and again every few seconds.
     pub fn look(&mut self, look: &Look<'_>, sink: &mut dyn FnMut(Observation)) {
-        let step_s = self.time.map_or(0.0, |last| look.time.since(last).as_secs_f64());
+        let step_s =
+            self.time.map_or(0.0, |last| (look.time.micros() - last.micros()).max(0) as f64 * 1e-6);
         let now_s = self.now_s + step_s.min(LONGEST_STEP_S);
         // Sums of steps are a hair off, and must not make a window last two sweeps.
         if now_s - self.window_start_s > WINDOW_S - 1e-4 {

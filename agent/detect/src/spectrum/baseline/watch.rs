@@ -62,16 +62,19 @@ impl Watch {
     /// Gives each cell the mean power of the bins whose middles lie in it.
     pub fn add(&mut self, look: &Look<'_>) {
         let step = look.step_hz / self.band.cell_hz;
-        let first = (look.low_hz - self.band.low_hz) / self.band.cell_hz + step / 2.0;
-        let mut bin = (-first / step).ceil() as usize;
-        while bin < look.levels_db.len() {
-            let index = (first + bin as f64 * step) as usize;
-            let Some(cell) = self.cells.get_mut(index) else { break };
-            let mut end = bin + 1;
-            while end < look.levels_db.len() && (first + end as f64 * step) as usize == index {
-                end += 1;
+        let mut place = (look.low_hz - self.band.low_hz) / self.band.cell_hz + step / 2.0;
+        let mut rest = look.levels_db;
+        while !rest.is_empty() && place < self.cells.len() as f64 {
+            // Bins below the band are passed over as one run.
+            let index = if place < 0.0 { -1 } else { place as i32 };
+            let mut count = 0;
+            while count < rest.len() && place < f64::from(index + 1) {
+                (place, count) = (place + step, count + 1);
             }
-            let level_db = match &look.levels_db[bin..end] {
+            let bins;
+            (bins, rest) = rest.split_at(count.max(1));
+            let Some(cell) = self.cells.get_mut(index as usize) else { continue };
+            let level_db = match bins {
                 [only] => *only,
                 several => {
                     let known = several.iter().filter(|level| level.is_finite());
@@ -84,7 +87,6 @@ impl Watch {
                 cell.add(level_db);
                 self.touched = true;
             }
-            bin = end;
         }
     }
 

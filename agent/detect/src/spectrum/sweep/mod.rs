@@ -1,12 +1,13 @@
 //! Reads the logs of `rtl_power`, `hackrf_sweep` and `soapy_power`, as they arrive.
 
 mod fields;
+mod segments;
 
 use fields::{Calendar, Fields, level, unquote};
 use rooivalk_contracts::Timestamp;
+use segments::{Segment, Segments, is_range};
 
 use super::Look;
-use super::bands::WATCHED;
 
 /// The longest line or binary record. `rtl_power` reaches it with bins of about 5 Hz.
 pub const MAX_ROW_BYTES: usize = 4 << 20;
@@ -59,6 +60,7 @@ pub struct Parser {
     number: u64,
     has_rows: bool,
     calendar: Calendar,
+    segments: Segments,
     plain: Vec<u8>,
     levels_db: Vec<f32>,
     /// The time of a block of `frequency power` lines, and its first and last frequency so far.
@@ -167,20 +169,18 @@ impl Parser {
     fn row(&mut self, line: &[u8], sink: Sink<'_>) -> Result<(), Flaw> {
         let mut fields = Fields(line);
         let time = self.calendar.take(&mut fields);
-        let [low_hz, high_hz, step_hz, samples] = std::array::from_fn(|_| fields.number());
+        let segment = self.segments.take(&mut fields);
         let has_levels = !fields.0.is_empty() && memchr::memchr(b'"', fields.0).is_none();
-        let is_row = is_range(low_hz, high_hz, step_hz) && !samples.is_nan() && has_levels;
-        let time = match (time, is_row) {
-            (Some(time), true) => time,
-            (Some(_), false) => return Err(Flaw::Range),
-            (None, true) if low_hz >= 1e6 => return Err(Flaw::Date),
-            (None, _) => return Err(Flaw::Time),
-        };
+        let (time, Segment { low_hz, step_hz, bins, watched }) =
+            match (time, segment.filter(|_| has_levels)) {
+                (Some(time), Some(segment)) => (time, segment),
+                (Some(_), None) => return Err(Flaw::Range),
+                (None, Some(segment)) if segment.low_hz >= 1e6 => return Err(Flaw::Date),
+                (None, _) => return Err(Flaw::Time),
+            };
         self.block_hz = None;
         self.levels_db.clear();
-        if self.all_bands || WATCHED.iter().any(|band| band.overlaps(low_hz, high_hz)) {
-            // `rtl_power` writes one or two values more than its range has bins.
-            let bins = ((high_hz - low_hz) / step_hz + 0.5).max(1.0) as usize;
+        if self.all_bands || watched {
             while self.levels_db.len() < bins && !fields.0.is_empty() {
                 self.levels_db.push(level(fields.number()));
             }
@@ -250,10 +250,6 @@ impl Parser {
         self.has_rows = true;
         sink(Row::Look(Look { time, low_hz, step_hz, levels_db: &self.levels_db }));
     }
-}
-
-fn is_range(low_hz: f64, high_hz: f64, step_hz: f64) -> bool {
-    -1e7 < low_hz && low_hz < high_hz && high_hz < 1e12 && (0.01..1e9).contains(&step_hz)
 }
 
 #[cfg(test)]
@@ -347,6 +343,14 @@ mod tests {
         let long = "9".repeat(2 * MAX_ROW_BYTES + 99);
         let rows = read(format!("{CLEAN}garbled\r\n{long}\n{CLEAN}").as_bytes(), 1 << 16);
         assert_eq!(rows, [clean(), vec!["3 Time".into(), "4 TooLong".into()], clean()].concat());
+    }
+
+    #[test]
+    fn segments_that_repeat_in_any_order_keep_their_own_frequencies() {
+        let lines: Vec<_> = CLEAN.split_inclusive('\n').collect();
+        let order = [0, 1, 0, 0, 1, 1, 0, 1];
+        let rows = read(order.map(|n| lines[n]).concat().as_bytes(), 4096);
+        assert_eq!(rows, order.map(|n| clean()[n].clone()));
     }
 
     #[test]

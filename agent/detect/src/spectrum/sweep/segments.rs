@@ -1,0 +1,64 @@
+//! The frequency fields of a row. A sweep repeats its segments in order, so each is worked out once.
+
+use super::fields::Fields;
+use crate::spectrum::bands::WATCHED;
+
+/// A sweep of more segments, or longer fields, is read all the same, only more slowly.
+const MOST_SEGMENTS: usize = 8192;
+const MOST_TEXT: usize = 96;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Segment {
+    pub low_hz: f64,
+    pub step_hz: f64,
+    /// `rtl_power` writes one or two values more than this.
+    pub bins: usize,
+    /// Whether it touches a band that the baseline watches.
+    pub watched: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Segments {
+    /// The segments of the last sweep, each with its text up to the first level.
+    sweep: Vec<(Vec<u8>, Segment)>,
+    next: usize,
+}
+
+pub(super) fn is_range(low_hz: f64, high_hz: f64, step_hz: f64) -> bool {
+    -1e7 < low_hz && low_hz < high_hz && high_hz < 1e12 && (0.01..1e9).contains(&step_hz)
+}
+
+impl Segments {
+    /// Takes `hz_low, hz_high, hz_step, samples` off the front of a row.
+    pub fn take(&mut self, fields: &mut Fields<'_>) -> Option<Segment> {
+        let line = fields.0;
+        for place in [self.next, 0] {
+            if let Some((text, segment)) =
+                self.sweep.get(place).filter(|(text, _)| line.starts_with(text))
+            {
+                (fields.0, self.next) = (&line[text.len()..], place + 1);
+                return Some(*segment);
+            }
+        }
+        let [low_hz, high_hz, step_hz, samples] = std::array::from_fn(|_| fields.number());
+        if !is_range(low_hz, high_hz, step_hz) || samples.is_nan() {
+            return None;
+        }
+        let bins = ((high_hz - low_hz) / step_hz).round().max(1.0) as usize;
+        let segment = Segment {
+            low_hz,
+            step_hz,
+            bins,
+            watched: WATCHED.iter().any(|band| band.overlaps(low_hz, high_hz)),
+        };
+        let text = &line[..line.len() - fields.0.len()];
+        if text.ends_with(b",") && text.len() <= MOST_TEXT && self.next < MOST_SEGMENTS {
+            match self.sweep.get_mut(self.next) {
+                Some(old) => *old = (text.to_vec(), segment),
+                None => self.sweep.push((text.to_vec(), segment)),
+            }
+            self.next += 1;
+        }
+        Some(segment)
+    }
+}
