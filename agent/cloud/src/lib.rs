@@ -8,6 +8,7 @@ pub mod cli;
 
 mod advisory;
 mod arrival;
+mod audit;
 mod blobs;
 mod broker;
 mod collector;

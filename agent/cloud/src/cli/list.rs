@@ -79,16 +79,7 @@ pub fn packets(Packets { node, label, selection }: &Packets) -> Result<()> {
         "/packet/event_id",
         "/packet/summary",
     ];
-    const FULL: &[&str] = &[
-        "/observed_at",
-        "/packet/site_id",
-        "/node_id",
-        "/seq",
-        "/packet/event_label",
-        "/risk",
-        "/packet/confidence",
-        "/packet/event_id",
-        "/packet/summary",
+    const MORE: &[&str] = &[
         "/packet/telemetry_refs",
         "/packet/requires_cloud_analysis",
         "/incident",
@@ -104,7 +95,7 @@ pub fn packets(Packets { node, label, selection }: &Packets) -> Result<()> {
     let db = selection.storage.open()?;
     let (filter, params) =
         selection.filter("true_time", &[("node_id =", node.value()), ("label =", label.value())]);
-    let mut sheet = selection.style.sheet(BRIEF, FULL)?;
+    let mut sheet = selection.style.sheet(BRIEF, MORE)?;
     let query = StoredPacket::select(&format!("{filter} ORDER BY true_time, seq"));
     db.each(&query, &params, |packet: StoredPacket| anyhow::Ok(sheet.row(&packet.arrival())?))?;
     Ok(sheet.finish()?)
@@ -125,7 +116,7 @@ pub fn incidents(selection: &Selection) -> Result<()> {
     ];
     let db = selection.storage.open()?;
     let (filter, params) = selection.filter("first_at", &[]);
-    let mut sheet = selection.style.sheet(COLUMNS, COLUMNS)?;
+    let mut sheet = selection.style.sheet(COLUMNS, &[])?;
     let query = format!("SELECT body FROM site_incidents {filter} ORDER BY first_at");
     db.each(&query, &params, |Json::<SiteIncident>(incident)| anyhow::Ok(sheet.row(&incident)?))?;
     Ok(sheet.finish()?)
@@ -135,7 +126,7 @@ pub fn alerts(selection: &Selection) -> Result<()> {
     const COLUMNS: &[&str] = &["/raised_at", "/site_id", "/node_id", "/kind", "/text"];
     let db = selection.storage.open()?;
     let (filter, params) = selection.filter("raised_at", &[]);
-    let mut sheet = selection.style.sheet(COLUMNS, COLUMNS)?;
+    let mut sheet = selection.style.sheet(COLUMNS, &[])?;
     let query = format!(
         "SELECT site_id, node_id, kind, raised_at, text FROM alerts JOIN nodes ON nodes.id = node
          {filter} ORDER BY alerts.id"
@@ -149,20 +140,11 @@ pub fn alerts(selection: &Selection) -> Result<()> {
 pub fn quarantine(selection: &Selection) -> Result<()> {
     const BRIEF: &[&str] =
         &["/received_at", "/site_id", "/node_id", "/channel", "/reason", "/bytes"];
-    const FULL: &[&str] = &[
-        "/received_at",
-        "/site_id",
-        "/node_id",
-        "/channel",
-        "/reason",
-        "/bytes",
-        "/properties",
-        "/text",
-    ];
+    const MORE: &[&str] = &["/properties", "/text"];
     type Aside = (Timestamp, NodeName, Channel, String, Json<serde_json::Value>, Vec<u8>);
     let db = selection.storage.open()?;
     let (filter, params) = selection.filter("received_at", &[]);
-    let mut sheet = selection.style.sheet(BRIEF, FULL)?;
+    let mut sheet = selection.style.sheet(BRIEF, MORE)?;
     let query = format!(
         "SELECT received_at, site_id, node_id, channel, reason, properties, payload FROM set_aside
          {filter} ORDER BY id"

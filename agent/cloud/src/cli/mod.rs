@@ -8,7 +8,7 @@ mod output;
 mod policy;
 mod run;
 mod trace;
-pub(crate) mod verify;
+mod verify;
 
 use std::io;
 use std::process::ExitCode;
@@ -25,7 +25,7 @@ enum Command {
     /// Receive from the broker, and print each verified packet once as a JSON line
     Run(Box<Settings>),
     /// List nodes: when each was last seen, its queue, deaf sensors and version
-    Nodes(nodes::Nodes),
+    Nodes(nodes::Scope),
     /// List packets, oldest first
     Packets(list::Packets),
     /// Show one packet's decision, tools, model calls, evidence and advisory
@@ -39,7 +39,7 @@ enum Command {
     /// List messages that are quarantined, or held for their node's key
     Quarantine(list::Selection),
     /// Check every stored signature and chain, and name any gap or altered row
-    Verify(verify::Verify),
+    Verify(nodes::Scope),
     /// Pin a node's key beforehand, or replace it
     #[command(alias = "enroll")]
     Enrol(Box<nodes::Enrol>),

@@ -10,15 +10,16 @@ use crate::db::{Json, params};
 use crate::ledger::{self, Enrolment, Node};
 use crate::settings::Storage;
 
+/// Which nodes to look at.
 #[derive(Debug, clap::Args)]
-pub struct Nodes {
+pub struct Scope {
     /// Only this site
     #[arg(long, value_name = "SITE")]
-    site: Option<Name>,
+    pub site: Option<Name>,
     #[command(flatten)]
-    style: Style,
+    pub style: Style,
     #[command(flatten)]
-    storage: Storage,
+    pub storage: Storage,
 }
 
 #[derive(Debug, clap::Args)]
@@ -48,27 +49,12 @@ const BRIEF: &[&str] = &[
     "/policy_revision",
     "/version",
 ];
-const FULL: &[&str] = &[
-    "/site_id",
-    "/node_id",
-    "/state",
-    "/last_seen",
-    "/records",
-    "/queue/pending",
-    "/queue/dropped",
-    "/deaf_sensors",
-    "/policy_revision",
-    "/version",
-    "/lost",
-    "/position/lat",
-    "/position/lon",
-    "/public_key",
-];
+const MORE: &[&str] = &["/lost", "/position/lat", "/position/lon", "/public_key"];
 
-pub fn list(args: &Nodes) -> Result<()> {
+pub fn list(args: &Scope) -> Result<()> {
     type Listed = (NodeName, Node, Option<Json<Heartbeat>>, Option<Json<Losses>>);
     let db = args.storage.open()?;
-    let mut sheet = args.style.sheet(BRIEF, FULL)?;
+    let mut sheet = args.style.sheet(BRIEF, MORE)?;
     db.each(
         "SELECT site_id, node_id, id, public_key, state, heartbeat, declared
          FROM nodes LEFT JOIN losses ON node = id

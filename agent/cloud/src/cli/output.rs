@@ -64,7 +64,7 @@ enum Format {
 /// Rows on their way to standard output.
 pub struct Sheet {
     /// A JSON pointer for each column, whose last word is its heading.
-    columns: &'static [&'static str],
+    columns: Vec<&'static str>,
     form: Form,
 }
 
@@ -77,18 +77,19 @@ enum Form {
 type Out = BufWriter<StdoutLock<'static>>;
 
 impl Style {
-    /// A table shows the `brief` columns, CSV the `full` ones, and JSON everything.
-    pub fn sheet(self, brief: &'static [&str], full: &'static [&str]) -> io::Result<Sheet> {
+    /// A table shows the `brief` columns, CSV adds `more`, and JSON has everything.
+    pub fn sheet(self, brief: &[&'static str], more: &[&'static str]) -> io::Result<Sheet> {
         let out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-        let (columns, form) = match if self.json { Format::Json } else { self.format } {
-            Format::Table => (
-                brief,
-                Form::Table { out, widths: vec![0; brief.len()], unmeasured: Some(Vec::new()) },
-            ),
-            Format::Json => (full, Form::Json(out)),
-            Format::Csv => (full, Form::Csv(csv::Writer::from_writer(out).into())),
+        let form = match if self.json { Format::Json } else { self.format } {
+            Format::Table => {
+                Form::Table { out, widths: vec![0; brief.len()], unmeasured: Some(Vec::new()) }
+            }
+            Format::Json => Form::Json(out),
+            Format::Csv => Form::Csv(csv::Writer::from_writer(out).into()),
         };
-        let mut sheet = Sheet { columns, form };
+        let columns =
+            if matches!(form, Form::Csv(_)) { [brief, more].concat() } else { brief.to_vec() };
+        let mut sheet = Sheet { columns: columns.clone(), form };
         sheet.put(columns.iter().filter_map(|path| path.rsplit('/').next()).map(String::from))?;
         Ok(sheet)
     }
@@ -101,12 +102,14 @@ impl Sheet {
         }
         let row = serde_json::to_value(row)?;
         let is_csv = matches!(self.form, Form::Csv(_));
-        self.put(self.columns.iter().map(|path| match row.pointer(path).unwrap_or(&Value::Null) {
-            Value::Number(number) => number.to_string(),
-            other if is_csv => spreadsheet_safe(&cell(other)).into_owned(),
-            Value::Null => "-".into(),
-            other => printable(&cell(other), 5000),
-        }))
+        let cells =
+            self.columns.iter().map(|path| match row.pointer(path).unwrap_or(&Value::Null) {
+                Value::Number(number) => number.to_string(),
+                other if is_csv => spreadsheet_safe(&cell(other)).into_owned(),
+                Value::Null => "-".into(),
+                other => printable(&cell(other), 5000),
+            });
+        self.put(cells.collect::<Vec<_>>().into_iter())
     }
 
     pub fn finish(mut self) -> io::Result<()> {

@@ -35,7 +35,7 @@ pub fn run(args: &Trace) -> Result<()> {
             "no packet has the event_id {event_id}\nfix: look it up with `rooivalk-cloud packets`"
         )
     })?;
-    let mut sheet = args.style.sheet(&["/step", "/record"], &["/step", "/record"])?;
+    let mut sheet = args.style.sheet(&["/step", "/record"], &[])?;
     steps(&db, &packet)?.iter().try_for_each(|step| sheet.row(step))?;
     Ok(sheet.finish()?)
 }

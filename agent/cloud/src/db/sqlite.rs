@@ -29,9 +29,11 @@ impl Sqlite {
     /// SQLite has one writer at a time, which stands for every lock.
     pub fn begin(&self, durability: Durability) -> Result<()> {
         if self.durability.get().is_none() {
+            // Each page costs four system calls on its way through the log, so large ones save CPU.
             self.script(
-                "PRAGMA journal_mode = WAL; PRAGMA cache_size = -32768; PRAGMA foreign_keys = ON;
-                 PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 33554432",
+                "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;
+                 PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 1024;
+                 PRAGMA journal_size_limit = 33554432",
             )?;
         }
         if self.durability.get() != Some(durability) {

@@ -109,7 +109,7 @@ impl Visit<'_, '_> {
         if arrival.test || (arrival.subject.is_none() && !packet.requires_cloud_analysis) {
             return Ok(());
         }
-        let (first_at, last_at, joined) = self.db.one(
+        let (first_at, last_at, joined): (_, _, Option<Uuid>) = self.db.one(
             TRACK,
             &params![
                 self.node.id,
@@ -124,7 +124,7 @@ impl Visit<'_, '_> {
         )?;
         // Two nodes with a deaf sensor of one name have two faults.
         let is_fault = packet.event_label.as_str() == Label::OperatorAttentionRequired.as_str();
-        if arrival.subject.is_none() || (is_fault && joined == None::<Uuid>) {
+        if arrival.subject.is_none() || (is_fault && joined.is_none()) {
             return Ok(());
         }
         self.join_peers(arrival, first_at..=last_at, joined)

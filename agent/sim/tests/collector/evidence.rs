@@ -105,5 +105,10 @@ pub fn uploads_that_never_finish_give_way(backend: &Backend) -> Result<()> {
     }
     cloud.wait_for_refusals("unfinished", 3)?;
     assert_eq!(cloud.sql("SELECT count(*) FROM chunks")?, Some(127));
-    Ok(())
+
+    for piece in 0..1025 {
+        let chunk = Chunk { digest: Digest::ZERO, total: 4096, offset: 2 * piece, data: vec![0] };
+        cloud.send(&node, chunk.into_message())?;
+    }
+    cloud.wait_for_refusals("too_large", 1)
 }

@@ -14,6 +14,8 @@ use rooivalk_sim::bench::cloud::Postgres;
 
 use self::cloud::Backend;
 
+type Scenario = (&'static str, fn(&Backend) -> Result<()>);
+
 macro_rules! scenarios {
     ($($module:ident :: $name:ident,)+) => {
         $(
@@ -28,9 +30,9 @@ macro_rules! scenarios {
         fn every_scenario_holds_on_postgres() -> Result<()> {
             let server = Postgres::started()?;
             let backend = Backend::Postgres(&server);
-            let all: &[(&str, fn(&Backend) -> Result<()>)] = &[$((stringify!($name), $module::$name)),+];
+            let all: &[Scenario] = &[$((stringify!($name), $module::$name)),+];
             all.chunks(4).try_for_each(|some| std::thread::scope(|scope| {
-                let run = |&(name, scenario): &(&'static str, fn(&Backend) -> Result<()>)| {
+                let run = |&(name, scenario): &Scenario| {
                     let backend = &backend;
                     scope.spawn(move || scenario(backend).map_err(|error| error.context(name)))
                 };
@@ -50,6 +52,7 @@ scenarios! {
     packets::nodes_that_see_one_aircraft_share_a_site_incident,
     packets::garbage_is_counted_and_stops_nothing,
     trust::a_packet_waits_for_its_key,
+    trust::what_strangers_send_takes_bounded_room,
     trust::forgeries_are_quarantined_until_the_box_is_replaced,
     trust::only_enrolled_nodes_are_taken_when_so_asked,
     trust::a_bundle_is_stored_once_also_when_the_link_returns,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rooivalk_contracts::BlobRef;
 use rooivalk_contracts::cloud::Policy;
 use rooivalk_contracts::link::{
-    BundleWriter, Digest, Heartbeat, Presence, Ranges, Record, pack_blob,
+    BundleWriter, Chunk, Digest, Heartbeat, Presence, Ranges, Record, pack_blob,
 };
 use rooivalk_sim::bench::cloud::ScriptedNode;
 use rooivalk_sim::rig::{json_lines, wait_for};
@@ -25,6 +25,17 @@ pub fn a_packet_waits_for_its_key(backend: &Backend) -> Result<()> {
     assert_eq!(cloud.collector.wait_for_packets(1)?.len(), 1);
     assert!(cloud.rows(&["quarantine"])?.is_empty() && cloud.alerts()?.is_empty());
     Ok(())
+}
+
+pub fn what_strangers_send_takes_bounded_room(backend: &Backend) -> Result<()> {
+    let cloud = Cloud::start(backend, &[])?;
+    let stranger = ScriptedNode::new("depot/stranger")?;
+    let chunk = Chunk { digest: Digest::ZERO, total: 1 << 20, offset: 0, data: vec![0; 256 << 10] };
+    (0..170).try_for_each(|_| cloud.send(&stranger, chunk.clone().into_message()))?;
+    cloud.wait_for_refusals("awaiting_key", 170)?;
+    // The room is 32 MiB, and is trimmed after every 8 MiB.
+    let held = || cloud.sql("SELECT count(*) FROM set_aside").ok().flatten();
+    wait_for("the oldest to give way", || held().filter(|count| *count <= 160)).map(drop)
 }
 
 pub fn forgeries_are_quarantined_until_the_box_is_replaced(backend: &Backend) -> Result<()> {
