@@ -11,5 +11,6 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     let comb = burst.look.line_comb?;
     let mut others = history.structured_near(burst, 0.6).filter(|other| other.end <= burst.start);
     let is_repeated = others.any(|other| other.look.line_comb.is_some());
-    (is_repeated || comb.share > 0.15).then(|| Verdict::new(0.88).with("line_repeat_ratio", comb.share.into()))
+    (is_repeated || comb.share > 0.15)
+        .then(|| Verdict::new(0.88).with("line_repeat_ratio", comb.share.into()))
 }

@@ -17,9 +17,11 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     }
     let recent = history.alike(burst, 15e-3);
     if burst.band.off_raster(2402e6, 2e6) < 250e3 {
-        (recent.filter(|other| other.shares_channel(burst)).count() < 9).then(|| Verdict::new(0.65).hopping())
+        (recent.filter(|other| other.shares_channel(burst)).count() < 9)
+            .then(|| Verdict::new(0.65).hopping())
     } else {
         // Off the raster, only the modulation speaks for a lone packet; the stated frequency may be wrong.
-        (burst.look.is_keyed() && history.alike(burst, 0.1).next().is_none()).then(|| Verdict::new(0.5).hopping())
+        (burst.look.is_keyed() && history.alike(burst, 0.1).next().is_none())
+            .then(|| Verdict::new(0.5).hopping())
     }
 }

@@ -11,8 +11,13 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     if !is_packet(burst) {
         return None;
     }
-    let earlier = history.alike(burst, 0.1).filter(|other| is_packet(other) && other.hidden_before == 0.0).take(24);
-    let in_step = earlier.clone().filter(|other| off_lattice(burst.start - other.start, BLUETOOTH_SLOT_S).abs() < 35e-6);
+    let earlier = history
+        .alike(burst, 0.1)
+        .filter(|other| is_packet(other) && other.hidden_before == 0.0)
+        .take(24);
+    let in_step = earlier
+        .clone()
+        .filter(|other| off_lattice(burst.start - other.start, BLUETOOTH_SLOT_S).abs() < 35e-6);
     let is_odd = |burst: &Burst| burst.band.off_raster(2403e6, 2e6) < 300e3;
     let count = in_step.clone().count();
     let fits = count >= 2 && count * 4 >= earlier.count() && in_step.chain([burst]).any(is_odd);

@@ -19,8 +19,11 @@ const FSK: Link = Link {
     pair_s: None,
     dwell: 1,
     // SiK's shortest packets are the same size, at 64 kBd.
-modulation: |look| look.is_keyed() && !look.baud.is_some_and(|baud| (62e3..66e3).contains(&baud)),
-cycle: Some(50), look_alikes: LookAlikes::Many,
+    modulation: |look| {
+        look.is_keyed() && !look.baud.is_some_and(|baud| (62e3..66e3).contains(&baud))
+    },
+    cycle: Some(50),
+    look_alikes: LookAlikes::Many,
 };
 
 /// Where the symbol rate can be measured, fewer packets will do.
@@ -35,12 +38,20 @@ const LORA: Link = Link {
     lengths_s: 3e-3..=17e-3,
     period_s: 20e-3,
     modulation: |look| look.chirp_slope.is_some(),
-    look_alikes: LookAlikes::Few, ..FSK
+    look_alikes: LookAlikes::Few,
+    ..FSK
 };
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    let lora = || LORA.fit_hopping(burst, history).filter(|train| train.packets >= 4 && train.repeats == 0 && !dwells(burst, history));
-    [FSK, MEASURED_FSK].iter().find_map(|link| link.fit_hopping(burst, history)).or_else(lora).map(|train| train.verdict())
+    let lora = || {
+        LORA.fit_hopping(burst, history)
+            .filter(|train| train.packets >= 4 && train.repeats == 0 && !dwells(burst, history))
+    };
+    [FSK, MEASURED_FSK]
+        .iter()
+        .find_map(|link| link.fit_hopping(burst, history))
+        .or_else(lora)
+        .map(|train| train.verdict())
 }
 
 /// ExpressLRS also hops every 20 or 40 ms, but sends several packets on each channel.

@@ -20,11 +20,13 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     }
     // A stronger frame may have wiped out a code symbol, which leaves the outline.
     let has_outline = burst.shape == Shape::Wide
-        && ofdm.is_wide && burst.is_whole()
+        && ofdm.is_wide
+        && burst.is_whole()
         && (535e-6..=690e-6).contains(&burst.length())
         && (6.5e6..=9.6e6).contains(&burst.width())
         && (4..=9).contains(&ofdm.symbols);
     let is_alone = history.structured_near(burst, 20e-3).all(|other| other.length() < 750e-6);
     let in_band = burst.band.is_in(&DJI) || burst.band.is_in(&[LOWEST_CHANNEL]);
-    (has_outline && is_alone && in_band && !history.has_lte_at(burst)).then(|| Verdict::new(0.8).hopping())
+    (has_outline && is_alone && in_band && !history.has_lte_at(burst))
+        .then(|| Verdict::new(0.8).hopping())
 }

@@ -13,8 +13,10 @@ use crate::rf::train::{Link, LookAlikes};
 pub const CLASS: Class = Class::new("expresslrs", Role::Drone, test);
 
 /// Period and time on air, in milliseconds.
-const LORA_2400: [(f64, f64); 6] = [(2.0, 1.507), (3.003, 2.374), (4.0, 3.3), (6.666, 5.871), (10.0, 7.605), (20.0, 10.798)];
-const LORA_900: [(f64, f64); 6] = [(4.0, 3.216), (5.0, 4.38), (10.0, 6.69), (10.0, 8.77), (20.0, 18.56), (40.0, 29.95)];
+const LORA_2400: [(f64, f64); 6] =
+    [(2.0, 1.507), (3.003, 2.374), (4.0, 3.3), (6.666, 5.871), (10.0, 7.605), (20.0, 10.798)];
+const LORA_900: [(f64, f64); 6] =
+    [(4.0, 3.216), (5.0, 4.38), (10.0, 6.69), (10.0, 8.77), (20.0, 18.56), (40.0, 29.95)];
 
 const FLRC: Link = Link {
     bands: &[ISM_2400],
@@ -23,12 +25,20 @@ const FLRC: Link = Link {
     lengths_s: 310e-6..=470e-6,
     period_s: 1e-3,
     pair_s: None,
-    dwell: 4, cycle: None, look_alikes: LookAlikes::Many,
+    dwell: 4,
+    cycle: None,
+    look_alikes: LookAlikes::Many,
     modulation: Look::is_keyed,
 };
 
 /// Radios that have no FLRC send 300 kb/s FSK below 1 GHz.
-const FSK: Link = Link { bands: &[ISM_868, ISM_915], spread_hz: 24e6, widths_hz: 200e3..=680e3, lengths_s: 500e-6..=850e-6, ..FLRC };
+const FSK: Link = Link {
+    bands: &[ISM_868, ISM_915],
+    spread_hz: 24e6,
+    widths_hz: 200e3..=680e3,
+    lengths_s: 500e-6..=850e-6,
+    ..FLRC
+};
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     lora(burst, history).or_else(|| keyed(burst, history))
@@ -37,10 +47,18 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
 fn lora(burst: &Burst, history: &History) -> Option<Verdict> {
     burst.look.chirp_slope?;
     let is_2400 = burst.band.is_in(&[ISM_2400]);
- let (modes, link) = if is_2400 {
+    let (modes, link) = if is_2400 {
         (&LORA_2400[..], Link { widths_hz: 480e3..=1.1e6, ..FLRC })
     } else {
-        (&LORA_900[..], Link { bands: &[ISM_433, ISM_868, ISM_915], spread_hz: 24e6, widths_hz: 300e3..=680e3, ..FLRC })
+        (
+            &LORA_900[..],
+            Link {
+                bands: &[ISM_433, ISM_868, ISM_915],
+                spread_hz: 24e6,
+                widths_hz: 300e3..=680e3,
+                ..FLRC
+            },
+        )
     };
     let mut trains = modes.iter().filter_map(|(period_ms, length_ms)| {
         let mode = Link {
@@ -48,14 +66,21 @@ fn lora(burst: &Burst, history: &History) -> Option<Verdict> {
             lengths_s: length_ms * 0.85e-3..=length_ms * 1.12e-3,
             period_s: period_ms * 1e-3,
             modulation: |look| look.chirp_slope.is_some(),
-            ..link.clone() };
+            ..link.clone()
+        };
         mode.fit(burst, history)
     });
     // Below 1 GHz, Crossfire's LoRa mode fits some of these periods, but has no repeats.
- trains.find(|train| train.hops >= 2 && train.packets >= 4 && (is_2400 || train.repeats >= 2)).map(|train| train.verdict())
+    trains
+        .find(|train| train.hops >= 2 && train.packets >= 4 && (is_2400 || train.repeats >= 2))
+        .map(|train| train.verdict())
 }
 
 fn keyed(burst: &Burst, history: &History) -> Option<Verdict> {
-    let mut trains = [FLRC, Link { period_s: 2e-3, ..FLRC }, FSK].into_iter().filter_map(|link| link.fit(burst, history));
-    trains.find(|train| train.is_hopping && train.repeats >= 2 && train.repeats * 6 >= train.packets).map(|train| train.verdict())
+    let mut trains = [FLRC, Link { period_s: 2e-3, ..FLRC }, FSK]
+        .into_iter()
+        .filter_map(|link| link.fit(burst, history));
+    trains
+        .find(|train| train.is_hopping && train.repeats >= 2 && train.repeats * 6 >= train.packets)
+        .map(|train| train.verdict())
 }

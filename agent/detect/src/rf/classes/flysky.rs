@@ -13,7 +13,10 @@ pub const CLASS: Class = Class::new("flysky", Role::Drone, test);
 const AFHDS: Link = Link {
     bands: &[ISM_2400],
     spread_hz: 80e6,
-    cycle: Some(16), look_alikes: LookAlikes::Many, widths_hz: 250e3..=1.3e6, lengths_s: 0.39e-3..=0.85e-3,
+    cycle: Some(16),
+    look_alikes: LookAlikes::Many,
+    widths_hz: 250e3..=1.3e6,
+    lengths_s: 0.39e-3..=0.85e-3,
     period_s: 1.51e-3,
     pair_s: None,
     dwell: 1,
@@ -23,5 +26,8 @@ const AFHDS: Link = Link {
 const AFHDS_2A: Link = Link { lengths_s: 0.55e-3..=1.7e-3, period_s: 3.85e-3, ..AFHDS };
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    [AFHDS, AFHDS_2A].iter().find_map(|link| link.fit_hopping(burst, history)).map(|train| train.verdict())
+    [AFHDS, AFHDS_2A]
+        .iter()
+        .find_map(|link| link.fit_hopping(burst, history))
+        .map(|train| train.verdict())
 }

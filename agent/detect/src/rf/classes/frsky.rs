@@ -13,7 +13,9 @@ pub const CLASS: Class = Class::new("frsky", Role::Drone, test);
 const LINK: Link = Link {
     bands: &[ISM_2400],
     spread_hz: 75e6,
-    cycle: Some(47), widths_hz: 30e3..=310e3, look_alikes: LookAlikes::Few,
+    cycle: Some(47),
+    widths_hz: 30e3..=310e3,
+    look_alikes: LookAlikes::Few,
     lengths_s: 2.5e-3..=8.3e-3,
     period_s: 9e-3,
     pair_s: None,

@@ -7,5 +7,6 @@ use crate::rf::burst::Shape;
 pub const CLASS: Class = Class::new("gain_step", Role::Traffic, test);
 
 fn test(burst: &Burst, _: &History) -> Option<Verdict> {
-    (burst.shape == Shape::Step && burst.look.ofdm.is_none()).then(|| Verdict::new(0.7).with("rise_db", burst.snr_db().into()))
+    (burst.shape == Shape::Step && burst.look.ofdm.is_none())
+        .then(|| Verdict::new(0.7).with("rise_db", burst.snr_db().into()))
 }

@@ -13,8 +13,10 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     if !is_half_cycle(burst) {
         return None;
     }
-    let earlier = history.alike(burst, 0.11).chain(history.wide()).filter(|other| is_half_cycle(other));
-    let ages = earlier.map(|other| burst.start - other.start).filter(|age| (10e-3..0.11).contains(age));
+    let earlier =
+        history.alike(burst, 0.11).chain(history.wide()).filter(|other| is_half_cycle(other));
+    let ages =
+        earlier.map(|other| burst.start - other.start).filter(|age| (10e-3..0.11).contains(age));
     let mains_hz = [50.0, 60.0].into_iter().find(|mains_hz: &f64| {
         ages.clone().filter(|age| off_lattice(*age, mains_hz.recip()).abs() < 0.6e-3).count() >= 2
     })?;
@@ -24,7 +26,9 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
 fn is_half_cycle(burst: &Burst) -> bool {
     let is_carrier = match burst.shape {
         Shape::Narrow => burst.width() > 1.5e6 && burst.length() > 1.5e-3,
-        Shape::Wide => burst.length() > 5.5e-3 && !burst.look.wifi_prefix && burst.look.ofdm.is_none(),
+        Shape::Wide => {
+            burst.length() > 5.5e-3 && !burst.look.wifi_prefix && burst.look.ofdm.is_none()
+        }
         _ => false,
     };
     is_carrier && burst.band.is_in(&[BAND]) && burst.length() < 12e-3

@@ -10,22 +10,31 @@ use crate::rf::look::may_be_uplink;
 pub const CLASS: Class = Class::new("ocusync_uplink", Role::Drone, test).made_by("DJI");
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    
     if !is_packet(burst) || history.has_lte_at(burst) {
         return None;
     }
-    let is_part_of_wider = history.structured_near(burst, 0.0).any(|other| other.look.has_wide_ofdm());
-    let hops = history.alike(burst, 0.25).filter(|other| is_packet(other) && !other.shares_channel(burst));
+    let is_part_of_wider =
+        history.structured_near(burst, 0.0).any(|other| other.look.has_wide_ofdm());
+    let hops =
+        history.alike(burst, 0.25).filter(|other| is_packet(other) && !other.shares_channel(burst));
     let packets = 1 + hops.count();
     // One packet must be well clear of chance, and longer than the six symbols of LTE's broadcast block.
     let lengths = if burst.is_whole() { 465e-6..=560e-6 } else { 485e-6..=560e-6 };
-    let is_clear = burst.look.ofdm.as_ref()?.score > 18.0 && lengths.contains(&burst.length()) && !burst.truncated;
+    let is_clear = burst.look.ofdm.as_ref()?.score > 18.0
+        && lengths.contains(&burst.length())
+        && !burst.truncated;
     (!is_part_of_wider && (is_clear || packets >= if burst.length() > 450e-6 { 2 } else { 3 }))
-        .then(|| Verdict::new(if packets >= 2 { 0.9 } else { 0.82 }).hopping().with("packet_count", packets as f64))
+        .then(|| {
+            Verdict::new(if packets >= 2 { 0.9 } else { 0.82 })
+                .hopping()
+                .with("packet_count", packets as f64)
+        })
 }
 
 fn is_packet(burst: &Burst) -> bool {
     // More than noise has is the flicker of a side lobe, or of impulses.
-    may_be_uplink(burst) && burst.snr > 2.0 && burst.look.envelope.is_some_and(|envelope| envelope < 2.5)
+    may_be_uplink(burst)
+        && burst.snr > 2.0
+        && burst.look.envelope.is_some_and(|envelope| envelope < 2.5)
         && burst.look.ofdm.as_ref().is_some_and(|ofdm| ofdm.symbols <= 9 && ofdm.correlation > 0.45)
 }

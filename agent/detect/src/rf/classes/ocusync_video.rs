@@ -22,9 +22,11 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     let is_long = |frame: &Burst| frame.look.ofdm.as_ref().is_some_and(|ofdm| ofdm.symbols > 10);
     let count = frames.clone().count();
     let searches = history.lte_searches(burst);
-    let searched_for = searches.clone().fold(f64::MIN, f64::max) - searches.fold(f64::MAX, f64::min);
+    let searched_for =
+        searches.clone().fold(f64::MIN, f64::max) - searches.fold(f64::MAX, f64::min);
     let is_proven = count >= 3 && frames.clone().any(is_long) || count >= 6;
-    (is_proven && searched_for >= SEARCHED_FOR_S).then(|| Verdict::new(0.88).with("frame_count", count as f64))
+    (is_proven && searched_for >= SEARCHED_FOR_S)
+        .then(|| Verdict::new(0.88).with("frame_count", count as f64))
 }
 
 fn is_frame(burst: &Burst) -> bool {

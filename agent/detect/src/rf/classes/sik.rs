@@ -26,15 +26,19 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     let keyed = [burst].into_iter().chain(keyed);
     let measured = keyed.clone().filter(|other| is_packet(other));
     let first = measured.clone().next()?;
-    let is_typical = measured.clone().any(|other| !other.shares_channel(first)) && measured.count() * 3 >= keyed.clone().count();
+    let is_typical = measured.clone().any(|other| !other.shares_channel(first))
+        && measured.count() * 3 >= keyed.clone().count();
     let counts = |other: &Burst| is_packet(other) || is_typical && other.look.baud.is_none();
     if !counts(burst) {
         return None;
     }
     let packets: heapless::Vec<&Burst, 49> = keyed.filter(|other| counts(other)).collect();
-    let is_new_channel = |index: &usize| !packets[..*index].iter().any(|other| other.shares_channel(packets[*index]));
+    let is_new_channel = |index: &usize| {
+        !packets[..*index].iter().any(|other| other.shares_channel(packets[*index]))
+    };
     let channels = (0..packets.len()).filter(is_new_channel).count();
-    let shares_window = packets.array_windows().any(|[a, b]| a.shares_channel(b) && a.start - b.end < 0.131);
+    let shares_window =
+        packets.array_windows().any(|[a, b]| a.shares_channel(b) && a.start - b.end < 0.131);
     let lengths_differ = packets.iter().any(|other| {
         other.is_whole() && burst.is_whole() && (other.length() / burst.length()).ln().abs() > 0.25
     });

@@ -16,9 +16,13 @@ const LINK: Link = Link {
     lengths_s: 1e-3..=1.75e-3,
     period_s: 11e-3,
     pair_s: Some(4e-3),
-    dwell: 1, cycle: None, look_alikes: LookAlikes::Many,
+    dwell: 1,
+    cycle: None,
+    look_alikes: LookAlikes::Many,
     // Chips keyed in phase dip in power at each change, though not as noise does.
-    modulation: |look| look.chirp_slope.is_none() && look.envelope.is_some_and(|envelope| envelope < 1.65),
+    modulation: |look| {
+        look.chirp_slope.is_none() && look.envelope.is_some_and(|envelope| envelope < 1.65)
+    },
 };
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {

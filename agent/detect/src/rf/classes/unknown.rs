@@ -13,15 +13,20 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     // Too little was seen of these to call them anything.
     let is_scrap = match burst.shape {
         Shape::Probe => true,
-        Shape::Narrow | Shape::Wide => burst.length() < 2.5 * burst.resolution || !burst.is_whole() && burst.length() < 5e-3,
+        Shape::Narrow | Shape::Wide => {
+            burst.length() < 2.5 * burst.resolution || !burst.is_whole() && burst.length() < 5e-3
+        }
         Shape::Steady => !history.has_lasted(burst),
- Shape::Step => false,
+        Shape::Step => false,
     };
     if is_scrap || burst.look.envelope.is_some_and(|envelope| envelope > IMPULSIVE) {
         return None;
     }
-    let is_hop = |other: &&Burst| !other.shares_channel(burst) && (other.length() / burst.length()).ln().abs() < 0.15;
+    let is_hop = |other: &&Burst| {
+        !other.shares_channel(burst) && (other.length() / burst.length()).ln().abs() < 0.15
+    };
     let verdict = Verdict::new(0.5);
-    let hops = burst.shape == Shape::Narrow && history.alike(burst, 0.5).filter(is_hop).nth(2).is_some();
+    let hops =
+        burst.shape == Shape::Narrow && history.alike(burst, 0.5).filter(is_hop).nth(2).is_some();
     Some(if hops { verdict.hopping() } else { verdict })
 }

@@ -18,6 +18,8 @@ fn test(burst: &Burst, _: &History) -> Option<Verdict> {
     if burst.look.wifi_prefix {
         return Some(Verdict::new(0.9));
     }
-    let is_frame = burst.shape == Shape::Wide && burst.length() < 5.8e-3 && burst.hidden_before.is_finite();
-    (is_frame && (burst.width() > 7e6 || burst.truncated && burst.width() > 3e6)).then(|| Verdict::new(0.6))
+    let is_frame =
+        burst.shape == Shape::Wide && burst.length() < 5.8e-3 && burst.hidden_before.is_finite();
+    (is_frame && (burst.width() > 7e6 || burst.truncated && burst.width() > 3e6))
+        .then(|| Verdict::new(0.6))
 }
