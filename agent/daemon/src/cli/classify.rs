@@ -35,7 +35,7 @@ pub struct Args {
     /// The sample format of IQ whose name does not say: cu8, cs8, cs16 or cf32.
     #[arg(long)]
     format: Option<String>,
-    /// Draws the waterfall of one IQ recording, with labelled boxes.
+    /// Draws the waterfall of one IQ recording or sweep log, with labelled boxes.
     #[arg(long, value_name = "FILE.png")]
     plot: Option<PathBuf>,
 }
