@@ -44,6 +44,8 @@ compile() (
     export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$TOOLS/src-$rust/lib/rustlib/src/rust/library
     flags+=(-Zbuild-std)
   fi
+  # The bundled SQLite's search and map extensions are unused.
+  export LIBSQLITE3_FLAGS="-USQLITE_ENABLE_FTS3 -USQLITE_ENABLE_FTS5 -USQLITE_ENABLE_RTREE"
   PATH=$TOOLS/zig/bin:$PATH cargo zigbuild "${flags[@]}"
 )
 
