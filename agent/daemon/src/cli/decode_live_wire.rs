@@ -71,6 +71,11 @@ fn decode_line(line: &[u8]) -> Result<Frame, FrameError> {
         return Err(FrameError::Malformed("the line is longer than a frame of 2 MiB in hex"));
     }
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    if line.is_empty() {
+        return Err(FrameError::Malformed(
+            "the line is empty, which is how an empty message prints",
+        ));
+    }
     // Packet analysers copy bytes with spaces or colons between them.
     let unseparated = |_| {
         const_hex::decode(Vec::from_iter(

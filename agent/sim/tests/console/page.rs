@@ -1,7 +1,7 @@
 //! The page, in a browser.
 
 use anyhow::{Context, Result};
-use rooivalk_sim::rig::{Agent, Collector, Link, Proxy, embedded_broker};
+use rooivalk_sim::rig::{Agent, Collector, Link, Proxy, embedded_broker, wait_until};
 use rooivalk_sim::scene::{Mode, Radio, Scene};
 use serde_json::json;
 
@@ -78,6 +78,10 @@ fn the_page_follows_an_incident_to_its_advisory_and_says_when_it_has_lost_the_no
 
     wifi.set(Link::Silent);
     browser.wait_for_text("#verdict", "Lost the node")?;
+    // Otherwise the browser tries each of its dead connections in turn.
+    let connections = wifi.connections();
+    wifi.set(Link::Cut);
+    wait_until("a new connection", || wifi.connections() > connections)?;
     wifi.set(Link::FAST);
     browser.wait_for_text("#verdict", "Perimeter breach candidate")?;
     assert_eq!(browser.errors, [json!(null); 0]);
