@@ -132,14 +132,14 @@ impl Spectrograph {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion(targets("x86_64+avx2+fma"))]
 fn multiply(values: &mut [f32], weights: &[f32]) {
     for (value, weight) in values.iter_mut().zip(weights) {
         *value *= weight;
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion(targets("x86_64+avx2+fma"))]
 fn add_powers(spectra: &[Complex32], row: &mut [f32]) {
     let bins = row.len();
     let frames: [&[Complex32]; FRAMES_PER_ROW] =
@@ -154,7 +154,7 @@ fn add_powers(spectra: &[Complex32], row: &mut [f32]) {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion(targets("x86_64+avx2+fma"))]
 fn average(rows: &[f32], mean: &mut [f32]) {
     let weight = mean.len() as f32 / rows.len() as f32;
     mean.fill(0.0);

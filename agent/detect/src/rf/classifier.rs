@@ -75,7 +75,19 @@ impl Classifier {
             }
             self.held.push_back((self.now, candidate)).ok();
         }
-        while self.held.front().is_some_and(|(since, _)| self.now - since >= HOLD_S) {
+        // DroneID's codes leave nothing to wait for.
+        let is_due = |(since, held): &(f64, Candidate)| {
+            self.now - since >= HOLD_S
+                || held.burst.look.droneid_sync.is_some() && held.burst.shape == Shape::Wide
+        };
+        for _ in 0..self
+            .held
+            .iter()
+            .zip(1..)
+            .filter(|(held, _)| is_due(held))
+            .last()
+            .map_or(0, |(_, count)| count)
+        {
             self.release(sink);
         }
         self.emitters.report_stopped(self.now, sink);

@@ -55,7 +55,7 @@ pub(super) fn as_floats_mut(samples: &mut [Complex32]) -> &mut [f32] {
     bytemuck::cast_slice_mut(samples)
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion(targets("x86_64+avx2+fma"))]
 fn decode(format: SampleFormat, bytes: &[u8], values: &mut [f32]) {
     #[inline(always)]
     fn each<const N: usize>(bytes: &[u8], values: &mut [f32], read: impl Fn([u8; N]) -> f32) {
@@ -76,7 +76,7 @@ fn decode(format: SampleFormat, bytes: &[u8], values: &mut [f32]) {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion(targets("x86_64+avx2+fma"))]
 fn count_damage(format: SampleFormat, bytes: &[u8]) -> (u32, u32) {
     /// Counts in bytes, a vector's width at a time, for as long as a byte cannot overflow.
     #[inline(always)]

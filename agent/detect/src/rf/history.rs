@@ -84,11 +84,11 @@ impl History {
 
     pub fn note_lte_search(&mut self, burst: &Burst, sync: Option<f64>) {
         if let Some(time) = sync {
-            // An idle cell sends little but its sync, which is as narrow as DJI's uplink. Then its pace must tell.
+            // Now and then a part of one of DJI's own codes passes for it, but not on LTE's beat.
             let is_in_step = |last: f64| {
                 time - last > 1e-3 && off_lattice(time - last, LTE_SYNC_PERIOD_S).abs() < 10e-6
             };
-            if self.last_sync.replace(time).is_some_and(is_in_step) || burst.look.has_wide_ofdm() {
+            if self.last_sync.replace(time).is_some_and(is_in_step) {
                 self.lte = Some((burst.end, burst.band));
             }
         }
@@ -99,6 +99,10 @@ impl History {
         self.lte.is_some_and(|(time, band)| {
             band.overlaps(burst.band) && burst.start - time < LTE_MEMORY_S
         })
+    }
+
+    pub fn has_seen_lte_sync(&self, burst: &Burst) -> bool {
+        self.last_sync.is_some_and(|time| burst.start - time < LTE_MEMORY_S)
     }
 
     /// The times of the recent searches in the band of `burst`.

@@ -151,15 +151,24 @@ fn delay(report: &mut Report) -> Result<()> {
         rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU)?;
         agent.start()?;
         let (mut pipe, started) = (File::create(pipe)?, Instant::now());
-        let mut delay = None;
-        for (n, step) in (1..).zip(bytes.chunks((2.0 * RATE_HZ * STEP.as_secs_f64()) as usize)) {
-            std::thread::sleep((STEP * n).saturating_sub(started.elapsed()));
-            pipe.write_all(step)?;
-            if STEP * n > burst_end && agent.http.status()?["queue"]["pending"].as_u64() > Some(0) {
-                delay = Some(started.elapsed() - burst_end);
-                break;
+        let delay = std::thread::scope(|scope| {
+            // On its own thread, so that asking for the status does not hold the samples up.
+            scope.spawn(|| {
+                let steps = bytes.chunks((2.0 * RATE_HZ * STEP.as_secs_f64()) as usize);
+                (1..).zip(steps).try_for_each(|(n, step)| {
+                    std::thread::sleep((STEP * n).saturating_sub(started.elapsed()));
+                    pipe.write_all(step)
+                })
+            });
+            std::thread::sleep(burst_end);
+            while started.elapsed() < burst_end + Duration::from_secs(2) {
+                if agent.http.status()?["queue"]["pending"].as_u64() > Some(0) {
+                    return Ok(Some(started.elapsed() - burst_end));
+                }
+                std::thread::sleep(STEP);
             }
-        }
+            anyhow::Ok(None)
+        })?;
         delays.push(delay.with_context(|| format!("the burst gave no packet: {}", agent.log()))?);
     }
     report.figure(

@@ -45,7 +45,7 @@ const LORA: Link = Link {
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     let lora = || {
         LORA.fit_hopping(burst, history)
-            .filter(|train| train.packets >= 4 && train.repeats == 0 && !dwells(burst, history))
+            .filter(|train| train.repeats == 0 && !dwells(burst, history))
     };
     [FSK, MEASURED_FSK]
         .iter()

@@ -10,8 +10,10 @@ use crate::rf::burst::Shape;
 
 pub const CLASS: Class = Class::new("ocusync_video", Role::Drone, test).made_by("DJI");
 
-/// Two of LTE's sync symbols would have come in this time.
-const SEARCHED_FOR_S: f64 = 11e-3;
+/// Three of LTE's sync symbols would have come in this time.
+const SEARCHED_FOR_S: f64 = 16e-3;
+/// After one such symbol, a weak cell gets this long to show another.
+const IN_DOUBT_FOR_S: f64 = 45e-3;
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     if !is_frame(burst) || history.has_lte_at(burst) {
@@ -22,8 +24,11 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     let is_long = |frame: &Burst| frame.look.ofdm.as_ref().is_some_and(|ofdm| ofdm.symbols > 10);
     let count = frames.clone().count();
     let searches = history.lte_searches(burst);
-    let searched_for =
-        searches.clone().fold(f64::MIN, f64::max) - searches.fold(f64::MAX, f64::min);
+    let first_search = searches.clone().fold(f64::MAX, f64::min);
+    let searched_for = searches.fold(f64::MIN, f64::max) - first_search;
+    if history.has_seen_lte_sync(burst) && burst.end - first_search < IN_DOUBT_FOR_S {
+        return None;
+    }
     let is_proven = count >= 3 && frames.clone().any(is_long) || count >= 6;
     (is_proven && searched_for >= SEARCHED_FOR_S)
         .then(|| Verdict::new(0.88).with("frame_count", count as f64))

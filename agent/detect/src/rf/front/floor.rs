@@ -114,7 +114,7 @@ pub(super) fn baseline(levels: &[f32]) -> f32 {
 }
 
 /// Moves each bin's floor, and counts the bins that hold a signal.
-#[multiversion(targets = "simd")]
+#[multiversion(targets("x86_64+avx2+fma"))]
 fn follow(
     tile: &[f32],
     levels: &mut [f32],

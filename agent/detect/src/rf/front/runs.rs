@@ -162,7 +162,7 @@ fn highest(values: &[f32]) -> f32 {
 }
 
 /// Divides by the floor, smooths over three bins, and returns the highest smoothed value.
-#[multiversion(targets = "simd")]
+#[multiversion(targets("x86_64+avx2+fma"))]
 fn normalise(power: &[f32], inverse_floor: &[f32], ratios: &mut [f32], smooth: &mut [f32]) -> f32 {
     for ((ratio, power), inverse) in ratios.iter_mut().zip(power).zip(inverse_floor) {
         // A signal with no noise at all can stand any distance above the floor.
@@ -177,7 +177,7 @@ fn normalise(power: &[f32], inverse_floor: &[f32], ratios: &mut [f32], smooth: &
 
 /// Fills in the wide layer and the thresholds, leaves each cell's peak in `scratch`, and says whether the
 /// layer holds a signal.
-#[multiversion(targets = "simd")]
+#[multiversion(targets("x86_64+avx2+fma"))]
 fn separate_layers(row: &mut Row) -> bool {
     /// Applies `pick` to each of `into` and the one of `from` that lies `shift` cells before it.
     #[inline(always)]

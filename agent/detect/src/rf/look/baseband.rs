@@ -156,7 +156,7 @@ pub(super) fn mean(values: &[Complex32]) -> Complex32 {
     sums.iter().chain(rest).sum::<Complex32>() / values.len().max(1) as f32
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion(targets("x86_64+avx2+fma"))]
 pub(super) fn remove_offset(values: &mut [Complex32], offset: Complex32, gain: f32) {
     values.iter_mut().for_each(|value| *value = (*value - offset) * gain);
 }
@@ -168,7 +168,7 @@ fn copy_wrapping(ring: &[Complex32], from: usize, into: &mut [Complex32]) {
 }
 
 /// Applies `gain`, holds the mean power of each group of bins to `ceiling`, and softens the band's edges.
-#[multiversion(targets = "simd")]
+#[multiversion(targets("x86_64+avx2+fma"))]
 fn shape_band(bins: &mut [Complex32], gain: Complex32, ceiling: f32) {
     bins.iter_mut().for_each(|bin| *bin *= gain);
     for group in bins.chunks_mut(GROUP) {

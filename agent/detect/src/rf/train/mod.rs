@@ -98,7 +98,11 @@ impl Link {
         let overstays: usize = stays.clone().map(<[_]>::len).filter(|len| *len > self.dwell).sum();
         let hops: heapless::Vec<&Placed, MOST_PACKETS> = stays.filter_map(<[_]>::last).collect();
         let on_slots = on_bluetooth_slots(&hops, lattice.scatter);
-        let is_bluetooth = on_slots >= (hops.len() * 3).div_ceil(4).max(4).min(hops.len());
+        // Scraps with hidden ends fit nearly anywhere, and must not outvote the packets that are timed sharply.
+        let sharp =
+            hops.iter().filter(|it| it.packet.slack == 0.0 && it.packet.burst.is_whole()).count();
+        let is_bluetooth =
+            on_slots >= (sharp * 3).div_ceil(4).max(4).min(sharp.max(3)).min(hops.len());
         let is_proven = hops.len() >= 10 && on_slots * 2 <= hops.len();
         let period_error = if is_proven { PROVEN_PERIOD_ERROR } else { PERIOD_ERROR };
         let fits = (lattice.period_s / self.period_s - 1.0).abs() < period_error
@@ -142,7 +146,9 @@ impl Link {
         });
         // Anything with a period of its own fits every lattice that happens to divide it.
         let gaps = placed.array_windows().map(|[a, b]| (b.slot - a.slot) as u64);
-        let is_own_period = gaps.clone().fold(0, common_divisor) <= 3 || is_cyclic;
+        let is_own_period = gaps.clone().fold(0, common_divisor) <= 3
+            || is_cyclic
+            || matches!(self.look_alikes, LookAlikes::Few) && channels >= 4;
         let is_enough = match channels {
             1 => hops.len() >= 10 && gaps.sum::<u64>() >= 8 * hops.len() as u64,
             2 => hops.len() >= if is_cyclic { 5 } else { 8 },

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::Link;
+use super::{Link, LookAlikes};
 use crate::rf::burst::Burst;
 use crate::rf::history::History;
 
@@ -70,12 +70,16 @@ pub(super) fn gather<'a>(
 fn is_candidate(link: &Link, burst: &Burst) -> bool {
     // Part of a burst at the span's edge has the wrong width, but the right time.
     let narrowest = link.widths_hz.start() * if burst.truncated { 0.6 } else { 1.0 };
+    let least_seen = match link.look_alikes {
+        LookAlikes::Many => 0.5,
+        LookAlikes::Few => 0.1,
+    };
     // A look at a burst that something else touched may have seen that instead.
     let is_look_sound =
         burst.look.envelope.is_some() && burst.is_whole() && burst.snr > 20.0 && !burst.on_wide;
     burst.is_narrow(link.bands, narrowest..=*link.widths_hz.end())
         && lasts(link, burst, link.lengths_s.clone())
-        && burst.length() > 0.1 * link.lengths_s.start()
+        && burst.length() > least_seen * link.lengths_s.start()
         && (!is_look_sound || burst.was_interrupted() || (link.modulation)(&burst.look))
 }
 
