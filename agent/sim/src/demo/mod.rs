@@ -2,7 +2,7 @@
 //!
 //! The script only sets the scene. Each line that follows reports what the agent or the collector did.
 
-mod sky;
+pub(crate) mod sky;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -43,7 +43,7 @@ async fn stage(args: Args) -> Result<()> {
     let (arrived, arrivals) = mpsc::unbounded_channel();
     let settings = rooivalk_cloud::Settings::new(
         &format!("mqtt://127.0.0.1:{broker}"),
-        &folder.path().join("cloud"),
+        folder.path().join("cloud"),
     )?;
     let collector = Collector::start(settings, move |arrivals| {
         for arrival in arrivals {
