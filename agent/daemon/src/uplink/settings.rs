@@ -58,7 +58,7 @@ pub struct Settings {
     pub max_in_flight: Size,
     /// After this many bytes in a UTC day, evidence and telemetry wait. Packets never do. Default: no limit.
     pub daily_budget: Option<Size>,
-    /// The longest time between heartbeats. Default: "60s".
+    /// The longest time between heartbeats. Default: "5 min".
     #[serde(default = "default_heartbeat")]
     pub heartbeat: Span,
 }
@@ -68,7 +68,7 @@ fn default_in_flight() -> Size {
 }
 
 fn default_heartbeat() -> Span {
-    Span(Duration::from_secs(60))
+    Span(Duration::from_secs(300))
 }
 
 impl Settings {

@@ -110,7 +110,7 @@ fn weather(seed: u64) {
     assert!(tight || queue.dropped == 0);
     let absent = promised.iter().filter(|number| !world.cloud.packets.contains_key(&id(**number)));
     assert!(absent.count() as u64 <= queue.dropped);
-    world.run_for(SECOND * if tight { 90 } else { 0 });
+    world.run_for(SECOND * if tight { 400 } else { 0 });
     let arrived = world.cloud.packets.values().map(|packet| packet.0).collect();
     let gaps = rooivalk_contracts::link::Ranges::span(1, queue.accepted).without(&arrived);
     assert!(gaps.without(&world.cloud.declared).is_empty(), "{gaps} are neither here nor declared");
