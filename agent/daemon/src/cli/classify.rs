@@ -138,15 +138,15 @@ fn classify(
         .any(|replay| replay.stream.as_ref().is_some_and(|stream| stream.size().is_none()));
     let mut printed = Ok(());
     let faults = play_together(timeline, &mut |_, report| {
-        let observation = match report {
+        let observation = match &report {
             Report::Observation(observation) if printed.is_ok() => observation,
-            Report::NodePosition(position) => return fusion.set_node_position(position),
+            Report::NodePosition(position) => return fusion.set_node_position(*position),
             _ => return,
         };
         printed = if emit == Emit::Observations {
-            output.json(&observation)
+            output.json(observation)
         } else {
-            fusion.observe(Now::recorded(observation.time), &observation);
+            fusion.observe(Now::recorded(observation.time), observation);
             print_outcomes(&mut fusion, emit, output)
         };
         if is_pipe && printed.is_ok() {

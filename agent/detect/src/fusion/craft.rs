@@ -9,6 +9,7 @@ use super::clock::{Moment, When};
 use super::site::Rules;
 use super::track::{Fix, Track};
 use super::words::clip;
+use crate::observation::trimmed;
 use crate::remote_id::maker_of_serial;
 use crate::{Observation, SensorKind};
 
@@ -40,7 +41,7 @@ impl<'a> Claim<'a> {
     pub fn of(observation: &'a Observation, when: When) -> Self {
         let aircraft = observation.aircraft.as_ref();
         let text =
-            |text: Option<&'a str>| text.map(|text| clip(text.trim())).filter(|t| !t.is_empty());
+            |text: Option<&'a str>| text.map(|text| clip(trimmed(text))).filter(|t| !t.is_empty());
         Self {
             kind: observation.kind,
             id: text(aircraft.and_then(|aircraft| aircraft.id.as_deref())),
@@ -57,6 +58,13 @@ impl<'a> Claim<'a> {
         let broadcast = matches!(self.kind, SensorKind::RemoteId | SensorKind::External);
         self.id.is_some() || self.fix.is_some() || (broadcast && self.address.is_some())
     }
+}
+
+/// Equal but for letter case. Each report is held against every aircraft, and most differ in the last byte.
+#[inline]
+fn is_same(a: &str, b: &str) -> bool {
+    let end = |text: &str| text.as_bytes().last().map(|byte| byte | 0x20);
+    end(a) == end(b) && (a == b || a.eq_ignore_ascii_case(b))
 }
 
 /// The transport that sends ID and position in separate frames.
@@ -118,15 +126,19 @@ impl Craft {
     }
 
     pub fn has_id(&self, id: &str) -> bool {
-        self.ids.iter().any(|known| known.eq_ignore_ascii_case(id))
+        self.ids.iter().any(|known| is_same(known, id))
     }
 
+    #[inline]
     pub fn address(&self, text: &str) -> Option<&Address> {
-        self.addresses.iter().find(|address| address.text.eq_ignore_ascii_case(text))
+        self.addresses.iter().find(|address| is_same(&address.text, text))
     }
 
+    #[inline]
     pub fn forget_address(&mut self, text: &str) {
-        self.addresses.retain(|address| !address.text.eq_ignore_ascii_case(text));
+        if let Some(index) = self.addresses.iter().position(|known| is_same(&known.text, text)) {
+            self.addresses.remove(index);
+        }
     }
 
     pub fn uses(&self, transport: &str) -> bool {
@@ -204,7 +216,7 @@ impl Craft {
 
     /// Returns whether the address has ever given the ID.
     fn add_address(&mut self, text: &str, named: bool) -> bool {
-        if let Some(known) = self.addresses.iter_mut().find(|a| a.text.eq_ignore_ascii_case(text)) {
+        if let Some(known) = self.addresses.iter_mut().find(|a| is_same(&a.text, text)) {
             known.named |= named;
             return known.named;
         }

@@ -18,7 +18,7 @@ use super::site::Rules;
 use super::sky::Sky;
 use super::swarm::Swarm;
 use super::witness::Nature;
-use crate::{Attachment, Observation, SensorKind};
+use crate::{Attachment, Observation};
 
 /// The most bytes of pictures and samples that wait for a packet, over all incidents.
 const MAX_WAITING_BYTES: usize = 8 << 20;
@@ -135,6 +135,7 @@ impl Fusion {
     }
 
     /// The next outcome, oldest first.
+    #[inline]
     pub fn poll(&mut self) -> Option<Outcome> {
         self.outcomes.pop_front()
     }
@@ -223,9 +224,7 @@ impl Fusion {
     fn review_all(&mut self) {
         let now = self.clock.now();
         for incident in &mut self.incidents {
-            let sound_alone =
-                incident.witnesses.iter().all(|witness| witness.kind == SensorKind::Audio);
-            if sound_alone
+            if incident.is_sound_alone()
                 && !incident.progress.is_told()
                 && self.sky.explains_sound_at(incident.last.made)
             {

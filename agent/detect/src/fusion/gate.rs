@@ -218,9 +218,8 @@ impl Fusion {
 
     fn follow_up(&mut self, index: usize, now: Moment, told: Told) -> Moment {
         let incident = &mut self.incidents[index];
-        let verdict = incident.verdict(&self.rules, now);
-        let milder =
-            gravity(verdict.label) < gravity(told.label) && verdict.label != Label::SignalLoss;
+        let (label, risk) = incident.label_and_risk(&self.rules, now);
+        let milder = gravity(label) < gravity(told.label) && label != Label::SignalLoss;
         let progress = &mut incident.progress;
         progress.milder_since = milder.then(|| progress.milder_since.unwrap_or(now));
         let settled_at = progress.milder_since.map(|since| since + SETTLE);
@@ -229,15 +228,16 @@ impl Fusion {
         } else {
             Moment::NEVER
         };
-        let occasion = if verdict.risk > told.risk {
+        let occasion = if risk > told.risk {
             Occasion::RiskRose
-        } else if verdict.label != told.label && settled_at.is_none_or(|settled| settled <= now) {
+        } else if label != told.label && settled_at.is_none_or(|settled| settled <= now) {
             Occasion::LabelChanged
         } else if repeat_at <= now {
             Occasion::GoesOn
         } else {
             return repeat_at.min(settled_at.unwrap_or(Moment::NEVER));
         };
+        let verdict = incident.verdict(&self.rules, now);
         let graver = occasion == Occasion::RiskRose;
         let tools =
             if graver { self.tools_for(&self.incidents[index], &verdict) } else { Vec::new() };

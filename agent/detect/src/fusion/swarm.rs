@@ -111,7 +111,7 @@ impl Run {
         let way = offset(self.start, self.last.position);
         let velocity = self.last.stated_velocity().unwrap_or(way / lasted.as_secs_f64());
         let placement = rules.place(self.last.position, self.last.height_m, Some(velocity));
-        let closing = rules.is_fast_ingress(&placement, Some(velocity));
+        let closing = rules.is_fast_ingress(&placement, || Some(velocity));
         if length(way) >= 5.0 && self.began_outside && (inside || closing) {
             Some(0)
         } else {

@@ -11,6 +11,8 @@ use crate::Aircraft;
 
 /// How far two reports of one aircraft may differ through GNSS error alone.
 const POSITION_ERROR_M: f64 = 40.0;
+/// No degree of latitude or longitude is longer.
+const LONGEST_DEGREE_M: f64 = 112_000.0;
 /// How much faster than it says an aircraft may turn out to have flown.
 const SPEED_MARGIN_MPS: f64 = 15.0;
 /// The speed assumed of an aircraft that gives none, or has been out of hearing.
@@ -65,7 +67,9 @@ impl Fix {
 
     /// Whether one aircraft could have made both reports.
     pub fn reaches(&self, other: &Self) -> bool {
-        if self.position == other.position {
+        let (a, b) = (self.position, other.position);
+        let degrees = (a.lat() - b.lat()).abs() + (a.lon() - b.lon()).abs();
+        if degrees * LONGEST_DEGREE_M <= POSITION_ERROR_M {
             return true;
         }
         let stated = self.speed_mps.zip(other.speed_mps).map(|(a, b)| f64::from(a.max(b)));
@@ -90,7 +94,6 @@ impl Fix {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Track {
     pub last: Fix,
-    pub velocity: Option<Vector2>,
     #[serde(skip)]
     pub placement: Placement,
     /// The whole flight, thinned as it grows. It starts with the first fix.
@@ -117,7 +120,6 @@ impl Track {
     pub fn new(fix: Fix, rules: &Rules) -> Self {
         let mut track = Self {
             last: fix,
-            velocity: None,
             placement: Placement::default(),
             trail: vec![fix],
             trail_step: Duration::from_secs(1),
@@ -139,7 +141,10 @@ impl Track {
     }
 
     pub fn velocity(&self) -> Option<Vector> {
-        self.velocity.map(Vector::from)
+        // The stated velocity is the fresher, but an aircraft can understate it.
+        let measured = self.baseline.1.map(Vector::from);
+        let honest = |stated: &Vector| measured.is_none_or(|m| length(m) < length(*stated) + 10.0);
+        self.last.stated_velocity().filter(honest).or(measured)
     }
 
     /// Adds a fix. A late one joins the trail and changes nothing else.
@@ -155,12 +160,18 @@ impl Track {
     }
 
     pub fn place(&mut self, rules: &Rules) {
-        self.placement = rules.place(self.last.position, self.last.height_m, self.velocity());
+        self.placement = if rules.has_zones() {
+            rules.place(self.last.position, self.last.height_m, self.velocity())
+        } else {
+            Placement::default()
+        };
     }
 
     fn add_to_trail(&mut self, fix: Fix) {
-        let at = self.trail.partition_point(|earlier| earlier.when.made <= fix.when.made);
-        let before = at.checked_sub(1).map(|before| self.trail[before].when.made);
+        // From the end, where nearly every fix belongs.
+        let before = self.trail.iter().rposition(|earlier| earlier.when.made <= fix.when.made);
+        let at = before.map_or(0, |before| before + 1);
+        let before = before.map(|before| self.trail[before].when.made);
         if before.is_none_or(|before| fix.when.made.since(before) >= self.trail_step) {
             self.trail.insert(at, fix);
         }
@@ -180,20 +191,16 @@ impl Track {
             self.baseline = (fix, steady.then(|| (way / seconds).x_y()));
             flown_m = length(way);
         }
-        // The stated velocity is the fresher, but an aircraft can understate it.
-        let measured = self.baseline.1.map(Vector::from);
-        let honest = |stated: &Vector| measured.is_none_or(|m| length(m) < length(*stated) + 10.0);
-        self.velocity = fix.stated_velocity().filter(honest).or(measured).map(|v| v.x_y());
         flown_m
     }
 
     fn follow_stay(&mut self, flown_m: f64, rules: &Rules) {
-        let (fix, limit) = (self.last, rules.gate.loiter_after.0);
         let near = |metres| metres <= rules.gate.loiter_within.0;
         if self.placement.inside.is_none() && !self.placement.nearest_fence_m.is_some_and(near) {
             self.stay = None;
             return;
         }
+        let (fix, limit) = (self.last, rules.gate.loiter_after.0);
         let Some(stay) = &mut self.stay else {
             self.stay = Some(Stay { entry: fix, station: fix, path_m: 0.0, loitering_since: None });
             return;

@@ -30,11 +30,15 @@ pub struct Verdict {
 }
 
 impl Rules {
-    pub(super) fn is_fast_ingress(&self, placement: &Placement, velocity: Option<Vector>) -> bool {
+    pub(super) fn is_fast_ingress(
+        &self,
+        placement: &Placement,
+        velocity: impl FnOnce() -> Option<Vector>,
+    ) -> bool {
         let soon = |seconds| seconds <= self.gate.ingress_within.0.as_secs_f64();
         // Rounding in the course must not put a speed that equals the limit below it.
         placement.fence.as_ref().and_then(|fence| fence.time_s).is_some_and(soon)
-            && velocity
+            && velocity()
                 .is_some_and(|velocity| length(velocity) + 1e-3 >= self.gate.ingress_speed_mps)
     }
 }
@@ -64,7 +68,7 @@ impl Incident {
             track.placement.inside.is_some().then_some(Label::SignalLoss)
         } else if track.placement.is_breach() {
             Some(Label::PerimeterBreachCandidate)
-        } else if rules.is_fast_ingress(&track.placement, track.velocity()) {
+        } else if rules.is_fast_ingress(&track.placement, || track.velocity()) {
             Some(Label::FastIngress)
         } else {
             track.loitered().map(|_| Label::Loitering)
@@ -80,8 +84,12 @@ impl Incident {
         self.has_kind(SensorKind::RemoteId) || (claims && self.has_kind(SensorKind::External))
     }
 
-    /// The confidence over all kinds of sensor, and how many kinds agree. Each kind counts once.
-    fn weigh(&self) -> (f64, usize) {
+    pub fn is_sound_alone(&self) -> bool {
+        self.witnesses.iter().all(|witness| witness.kind == SensorKind::Audio)
+    }
+
+    /// The confidence over all kinds of sensor, and whether two kinds agree. Each kind counts once.
+    fn weigh(&self) -> (Confidence, bool) {
         let mut best = [0.0_f64; SensorKind::ALL.len()];
         for witness in &self.witnesses {
             let slot = &mut best[witness.kind as usize];
@@ -90,15 +98,15 @@ impl Incident {
         let strongest = best.into_iter().fold(0.0, f64::max);
         let together = 1.0 - best.into_iter().map(|weight| 1.0 - weight).product::<f64>();
         let ceiling = if self.crowd.is_some() { MOST_FOR_A_SWARM } else { strongest.max(0.99) };
-        (together.min(ceiling), best.into_iter().filter(|weight| *weight >= AGREES_FROM).count())
+        let kinds = best.into_iter().filter(|weight| *weight >= AGREES_FROM).count();
+        (Confidence::rounded(together.min(ceiling)), kinds >= 2)
     }
 
     pub fn verdict(&self, rules: &Rules, now: Moment) -> Verdict {
-        let (score, kinds) = self.weigh();
-        let (confidence, confirmed) = (Confidence::rounded(score), kinds >= 2);
-        let sound_alone = self.witnesses.iter().all(|witness| witness.kind == SensorKind::Audio);
+        let (confidence, confirmed) = self.weigh();
+        let sound_alone = self.is_sound_alone();
         let unsure = confidence < rules.gate.review_below;
-        let (label, risk) = self.label_and_risk(rules, now, confirmed, sound_alone, unsure);
+        let (label, risk) = self.label_and_risk(rules, now);
 
         let cloned = self.craft.as_ref().is_some_and(|craft| craft.cloned);
         let puzzle = if self.nature == Nature::UnknownEmitter {
@@ -127,29 +135,25 @@ impl Incident {
         Verdict { label, risk, confidence, complexity, policy, analysis, confirmed, sound_alone }
     }
 
-    fn label_and_risk(
-        &self,
-        rules: &Rules,
-        now: Moment,
-        confirmed: bool,
-        sound_alone: bool,
-        unsure: bool,
-    ) -> (Label, RiskLevel) {
+    /// The part of the verdict that decides whether there is news.
+    pub fn label_and_risk(&self, rules: &Rules, now: Moment) -> (Label, RiskLevel) {
+        let confirmed = || self.weigh().1;
+        let unsure = || self.weigh().0 < rules.gate.review_below;
         let drone_risk = if rules.has_zones() { RiskLevel::Medium } else { RiskLevel::High };
         match (self.nature, self.label_by_place(rules, now)) {
             (Nature::UnknownEmitter, _) => (Label::RfAnomaly, RiskLevel::Low),
             (Nature::Interference, _) => (Label::RfInterference, RiskLevel::High),
-            _ if sound_alone => (Label::OperatorAttentionRequired, RiskLevel::Low),
+            _ if self.is_sound_alone() => (Label::OperatorAttentionRequired, RiskLevel::Low),
             (_, Some(label @ (Label::PerimeterBreachCandidate | Label::FastIngress))) => {
                 (label, RiskLevel::Critical)
             }
             (_, Some(label)) => (label, RiskLevel::High),
-            _ if confirmed || self.broadcasts() => (Label::DroneDetected, drone_risk),
+            _ if self.broadcasts() || confirmed() => (Label::DroneDetected, drone_risk),
             _ if self.has_kind(SensorKind::Rf) && self.doubt.is_none() => {
                 (Label::RfAnomaly, drone_risk)
             }
             // A camera that is unsure has most often seen a bird.
-            _ if unsure && !self.has_kind(SensorKind::Rf) => {
+            _ if unsure() && !self.has_kind(SensorKind::Rf) => {
                 (Label::OperatorAttentionRequired, RiskLevel::Low)
             }
             _ => (Label::OperatorAttentionRequired, drone_risk),

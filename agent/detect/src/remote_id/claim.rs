@@ -1,12 +1,14 @@
 //! From what an aircraft sent to what may be repeated: sentinels and impossible values become `None`.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rooivalk_contracts::{Confidence, Position, Timestamp, text};
 
-use super::message::{BasicId, Fields, decode};
+use super::message::{BasicId, Fields, decode, is_plain};
 use super::{Broadcast, Checksum, maker};
+use crate::observation::trimmed;
 use crate::{Aircraft, Observation, Operator, SensorKind};
 
 /// The class of an observation that comes from a Remote ID broadcast.
@@ -45,6 +47,7 @@ pub(crate) struct Claim<'a> {
 }
 
 impl<'a> Claim<'a> {
+    #[inline]
     pub(super) fn from_broadcast(broadcast: &Broadcast<'a>) -> Option<Self> {
         if broadcast.checksum == Checksum::Bad {
             return None;
@@ -57,12 +60,11 @@ impl<'a> Claim<'a> {
             rssi_dbm: broadcast.rssi_dbm.map(f64::from),
             ..Self::default()
         };
-        for message in messages.iter() {
-            claim.add(&message.fields);
-        }
+        messages.iter().for_each(|message| claim.add(&message.fields));
         Some(claim)
     }
 
+    #[inline(always)]
     fn add(&mut self, fields: &Fields<'a>) {
         match fields {
             Fields::BasicId(basic) => self.add_basic_id(basic),
@@ -104,18 +106,14 @@ impl<'a> Claim<'a> {
         }
     }
 
+    #[inline]
     pub fn into_observation(self, time: Timestamp, sensor: &Arc<str>) -> Observation {
-        let class = self.class.unwrap_or(CLASS);
-        let confidence = Confidence::rounded(CONFIDENCE);
-        let mut observation =
-            Observation::new(time, sensor.clone(), SensorKind::RemoteId, class, true, confidence);
-
         // Before its fix a module sends zeros, not sentinels. Only a barometer that has left zero counts.
         let fixed = self.position.is_some();
         let height_m = level(self.height_m).filter(|metres| fixed || *metres > 1.0);
         let if_fixed = |value: Option<f64>| value.filter(|_| fixed);
         let id = self.id.as_deref().and_then(cleaned);
-        observation.aircraft = Some(Aircraft {
+        let aircraft = Some(Aircraft {
             maker: id.as_deref().and_then(maker::maker_of_serial).or(self.maker).map(Cow::from),
             id,
             address: self.address,
@@ -125,7 +123,8 @@ impl<'a> Claim<'a> {
             height_m,
             altitude_m: level(if_fixed(self.altitude_m)),
             speed_mps: within(if_fixed(self.speed_mps), 0.0, 254.25),
-            course_deg: within(if_fixed(self.course_deg), 0.0, 360.0).map(|deg| deg % 360.0),
+            course_deg: within(if_fixed(self.course_deg), 0.0, 360.0)
+                .map(|deg| if deg < 360.0 { deg } else { 0.0 }),
             rssi_dbm: within(self.rssi_dbm, -127.0, -1.0),
         });
 
@@ -134,16 +133,28 @@ impl<'a> Claim<'a> {
             position: self.operator_position,
             description: self.description.as_deref().and_then(cleaned),
         };
-        observation.operator = (operator != Operator::default()).then_some(operator);
+        let operator = (operator != Operator::default()).then_some(operator);
 
-        let features = [
-            ("emergency", self.emergency.then_some(1.0)),
-            ("id_type", self.other_id_type.map(f64::from)),
-        ];
-        for (name, value) in features {
-            observation.features.extend(value.map(|value| (name.into(), value)));
+        let mut features = BTreeMap::new();
+        if self.emergency {
+            features.insert("emergency".into(), 1.0);
         }
-        observation
+        if let Some(id_type) = self.other_id_type {
+            features.insert("id_type".into(), id_type.into());
+        }
+        Observation {
+            time,
+            sensor: sensor.clone(),
+            kind: SensorKind::RemoteId,
+            class: self.class.unwrap_or(CLASS).into(),
+            drone: true,
+            confidence: Confidence::rounded(CONFIDENCE),
+            aircraft,
+            operator,
+            emitter: None,
+            features,
+            attachments: Vec::new(),
+        }
     }
 }
 
@@ -169,13 +180,13 @@ pub(crate) fn airframe(ua_type: u8) -> Option<&'static str> {
 }
 
 fn identifies(id: &str) -> bool {
-    let id = id.trim();
+    let id = trimmed(id);
     id.bytes().any(|byte| byte != b'0') && !PLACEHOLDERS.iter().any(|p| p.eq_ignore_ascii_case(id))
 }
 
 fn cleaned(text: &str) -> Option<String> {
-    let text = text.trim();
-    let plain = text.len() <= MAX_TEXT_CHARS && text.bytes().all(|b| (b' '..=b'~').contains(&b));
+    let text = trimmed(text);
+    let plain = text.len() <= MAX_TEXT_CHARS && is_plain(text);
     (!text.is_empty())
         .then(|| if plain { text.to_owned() } else { text::printable(text, MAX_TEXT_CHARS) })
 }

@@ -77,6 +77,8 @@ pub enum Fields<'a> {
 }
 
 impl<'a> Message<'a> {
+    /// Inlined, so that the fields that a caller does not read are never worked out.
+    #[inline(always)]
     fn decode(raw: &'a Raw) -> Option<Self> {
         let (name, fields) = match raw[0] >> 4 {
             0 => ("basic_id", Fields::BasicId(BasicId::decode(raw))),
@@ -106,6 +108,7 @@ impl<'a> BasicId<'a> {
     const UUID: u8 = 3;
     const SESSION: u8 = 4;
 
+    #[inline]
     fn decode(raw: &'a Raw) -> Self {
         let (id_type, field) = (raw[1] >> 4, &raw[2..22]);
         let text = Padded::to_nul(field);
@@ -141,6 +144,7 @@ pub struct Location {
 }
 
 impl Location {
+    #[inline]
     fn decode(raw: &Raw) -> Self {
         let (coarse_speed, westward) = (raw[1] & 1 != 0, raw[1] & 2 != 0);
         let speed = f64::from(raw[3]);
@@ -205,14 +209,16 @@ impl<'a> Auth<'a> {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct SelfId<'a> {
     desc_type: u8,
-    description: Option<&'a str>,
+    #[serde(serialize_with = "Padded::as_text")]
+    description: Padded<'a>,
     pub(super) description_hex: Padded<'a>,
 }
 
 impl<'a> SelfId<'a> {
+    #[inline]
     fn decode(raw: &'a Raw) -> Self {
         let text = Padded::to_nul(&raw[2..]);
-        Self { desc_type: raw[1], description: text.printable(), description_hex: text }
+        Self { desc_type: raw[1], description: text, description_hex: text }
     }
 }
 
@@ -234,6 +240,7 @@ pub struct System {
 }
 
 impl System {
+    #[inline]
     fn decode(raw: &Raw) -> Self {
         Self {
             operator_location_type: raw[1] & 3,
@@ -256,14 +263,16 @@ impl System {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct OperatorId<'a> {
     operator_id_type: u8,
-    operator_id: Option<&'a str>,
+    #[serde(serialize_with = "Padded::as_text")]
+    operator_id: Padded<'a>,
     pub(super) operator_id_hex: Padded<'a>,
 }
 
 impl<'a> OperatorId<'a> {
+    #[inline]
     fn decode(raw: &'a Raw) -> Self {
         let text = Padded::to_nul(&raw[2..22]);
-        Self { operator_id_type: raw[1], operator_id: text.printable(), operator_id_hex: text }
+        Self { operator_id_type: raw[1], operator_id: text, operator_id_hex: text }
     }
 }
 
@@ -280,14 +289,22 @@ impl<'a> Padded<'a> {
     }
 
     pub fn to_nul(field: &'a [u8]) -> Self {
-        let len = field.iter().position(|byte| *byte == 0).unwrap_or(field.len());
+        let len = memchr::memchr(0, field).unwrap_or(field.len());
         Self { bytes: &field[..len], width: field.len() }
     }
 
     pub fn printable(self) -> Option<&'a str> {
-        let printable = self.bytes.iter().all(|byte| (b' '..=b'~').contains(byte));
-        str::from_utf8(self.bytes).ok().filter(|_| printable)
+        str::from_utf8(self.bytes).ok().filter(|text| is_plain(text))
     }
+
+    fn as_text<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.printable().serialize(serializer)
+    }
+}
+
+/// Whether `text` is all printable ASCII. With no early exit, many bytes are checked at once.
+pub(super) fn is_plain(text: &str) -> bool {
+    text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
 }
 
 impl Serialize for Padded<'_> {

@@ -51,10 +51,12 @@ impl Reception {
         let mut at = 4 + 4 * count;
         let mut standard = true;
         for word in words.take(count) {
-            let present =
-                FIELDS.iter().enumerate().filter(|(bit, _)| standard && word >> bit & 1 == 1);
-            for (bit, &(alignment, size)) in present {
-                at = at.next_multiple_of(alignment);
+            let mut present = if standard { word } else { 0 };
+            while let Some(&(alignment, size)) = FIELDS.get(present.trailing_zeros() as usize) {
+                let bit = present.trailing_zeros() as usize;
+                present &= present - 1;
+                // Each alignment is a power of two, which spares a division.
+                at = (at + alignment - 1) & !(alignment - 1);
                 match bit {
                     FLAGS => self.flags |= header.get(at)?,
                     SIGNAL => {

@@ -185,7 +185,10 @@ impl Parser {
             return Ok(None);
         };
         if let Some(ticks) = ticks {
-            let micros = u128::from(ticks) * 1_000_000 / interface.ticks_per_second;
+            let micros = match interface.ticks_per_second {
+                1_000_000 => ticks.into(),
+                per_second => u128::from(ticks) * 1_000_000 / per_second,
+            };
             let micros = i64::try_from(micros).unwrap_or(i64::MAX);
             self.last_time = Timestamp::from_micros(
                 micros.saturating_add(interface.offset_s.saturating_mul(1_000_000)),

@@ -66,21 +66,27 @@ impl Baseline {
     /// Takes a sweep's segment, or the noise floor under IQ samples. Anything new that has stayed
     /// goes to `sink`, and again every few seconds.
     pub fn look(&mut self, look: &Look<'_>, sink: &mut dyn FnMut(Observation)) {
+        if self.time != Some(look.time) {
+            self.advance(look.time, sink);
+        }
+        let high_hz = look.high_hz();
+        for (band, watch) in WATCHED.iter().zip(&mut self.watches) {
+            if band.overlaps(look.low_hz, high_hz) {
+                watch.add(look);
+            }
+        }
+    }
+
+    fn advance(&mut self, time: Timestamp, sink: &mut dyn FnMut(Observation)) {
         let step_s =
-            self.time.map_or(0.0, |last| (look.time.micros() - last.micros()).max(0) as f64 * 1e-6);
+            self.time.map_or(0.0, |last| (time.micros() - last.micros()).max(0) as f64 * 1e-6);
         let now_s = self.now_s + step_s.min(LONGEST_STEP_S);
         // Sums of steps are a hair off, and must not make a window last two sweeps.
         if now_s - self.window_start_s > WINDOW_S - 1e-4 {
             self.finish(sink);
             self.window_start_s = now_s;
         }
-        (self.time, self.now_s) = (Some(look.time), now_s);
-        let high_hz = look.high_hz();
-        for watch in
-            self.watches.iter_mut().filter(|watch| watch.band.overlaps(look.low_hz, high_hz))
-        {
-            watch.add(look);
-        }
+        (self.time, self.now_s) = (Some(time), now_s);
     }
 
     /// Judges the looks so far, as at the end of a recording.

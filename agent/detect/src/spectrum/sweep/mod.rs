@@ -1,9 +1,11 @@
 //! Reads the logs of `rtl_power`, `hackrf_sweep` and `soapy_power`, as they arrive.
 
 mod fields;
+mod levels;
 mod segments;
 
 use fields::{Calendar, Fields, level, unquote};
+use levels::Levels;
 use rooivalk_contracts::Timestamp;
 use segments::{Segment, Segments, is_range};
 
@@ -61,6 +63,7 @@ pub struct Parser {
     has_rows: bool,
     calendar: Calendar,
     segments: Segments,
+    levels: Levels,
     plain: Vec<u8>,
     levels_db: Vec<f32>,
     /// The time of a block of `frequency power` lines, and its first and last frequency so far.
@@ -182,7 +185,7 @@ impl Parser {
         self.levels_db.clear();
         if self.all_bands || watched {
             while self.levels_db.len() < bins && !fields.0.is_empty() {
-                self.levels_db.push(level(fields.number()));
+                self.levels_db.push(self.levels.take(&mut fields));
             }
         }
         self.emit(time, low_hz, step_hz, sink);
