@@ -8,4 +8,5 @@ pub mod rf_score;
 pub mod rig;
 pub mod scenario;
 pub mod scene;
+pub mod soak;
 pub mod sound;

@@ -17,6 +17,7 @@ enum Command {
     Scenarios(rooivalk_sim::scenario::Args),
     Scene(rooivalk_sim::scene::Args),
     Score(rooivalk_sim::rf_score::Args),
+    Soak(rooivalk_sim::soak::Args),
     Sound(rooivalk_sim::sound::Args),
 }
 
@@ -29,6 +30,7 @@ fn main() -> anyhow::Result<()> {
         }
         Command::Manuals(args) => rooivalk_sim::manuals::run(args),
         Command::Score(args) => rooivalk_sim::rf_score::run(args),
+        Command::Soak(args) => rooivalk_sim::soak::run(args),
         Command::Sound(args) => rooivalk_sim::sound::run(args),
         Command::Scenarios(args) => rooivalk_sim::scenario::run(args),
         Command::Scene(args) => rooivalk_sim::scene::run(args),

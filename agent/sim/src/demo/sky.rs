@@ -22,7 +22,7 @@ pub const SENSORS: &str = r#"
 [[sensor]]
 name = "roof"
 kind = "remote-id"
-command = "cat air.pcap"
+command = "cat header.pcap air.pcap"
 
 [[sensor]]
 name = "mast"
@@ -52,28 +52,28 @@ pub struct Sky {
 impl Sky {
     /// Makes the pipes in `folder`, and starts the radio's noise.
     pub fn open(folder: &Path, site: Position) -> Result<Self> {
-        let pipe = |name| -> io::Result<File> {
-            mkfifoat(CWD, folder.join(name), Permissions::RUSR | Permissions::WUSR)?;
-            // Opened for reading too, it need not wait for the agent.
-            File::options().read(true).write(true).open(folder.join(name))
-        };
-        let (mut air, radio) = (pipe("air.pcap")?, pipe("radio.cu8")?);
-        air.write_all(&pcap(&[]))?;
+        let (air, radio) = (pipe(folder, "air.pcap")?, pipe(folder, "radio.cu8")?);
+        // Kept apart, so that a restarted agent reads it again.
+        std::fs::write(folder.join("header.pcap"), pcap(&[]))?;
         let control_link_is_on = Arc::new(AtomicBool::new(false));
         let (quiet, busy, is_on) = (
             second_of_radio(None)?,
             second_of_radio(Some("expresslrs/900-200hz"))?,
             control_link_is_on.clone(),
         );
-        spawn(move || play_radio(radio, || if is_on.load(Relaxed) { &busy } else { &quiet }));
+        spawn(move || play(radio, || if is_on.load(Relaxed) { &busy } else { &quiet }));
         Ok(Self { site, air: air.into(), control_link_is_on })
+    }
+
+    /// The registration and position of the operator, which each flight broadcasts.
+    pub fn operator(&self) -> Option<(String, Position)> {
+        offset(self.site, 300.0, 420.0).map(|position| ("SIM-OPERATOR-1".to_owned(), position))
     }
 
     /// Starts a flight that broadcasts Remote ID, and returns how long it will take.
     pub fn fly(&self, serial: &str) -> Duration {
         let mut flight = Flight::new(serial, self.site, clock::wall(), PATH);
-        flight.operator =
-            offset(self.site, 300.0, 420.0).map(|position| ("SIM-OPERATOR-1".to_owned(), position));
+        flight.operator = self.operator();
         let (air, header_len, started) = (self.air.clone(), pcap(&[]).len(), Instant::now());
         spawn(move || {
             flight.frames().into_iter().try_for_each(|frame| {
@@ -100,7 +100,15 @@ fn second_of_radio(link: Option<&str>) -> Result<Vec<u8>> {
     Ok(samples)
 }
 
-fn play_radio<'a>(mut pipe: File, next_second: impl Fn() -> &'a Vec<u8>) -> io::Result<()> {
+/// Makes a named pipe, and returns its writing end.
+pub fn pipe(folder: &Path, name: &str) -> io::Result<File> {
+    mkfifoat(CWD, folder.join(name), Permissions::RUSR | Permissions::WUSR)?;
+    // Opened for reading too, it need not wait for the agent.
+    File::options().read(true).write(true).open(folder.join(name))
+}
+
+/// Writes one second of samples after another, in real time.
+pub fn play<'a>(mut pipe: File, next_second: impl Fn() -> &'a Vec<u8>) -> io::Result<()> {
     const PIECES: u32 = 20;
     loop {
         let (second, started) = (next_second(), Instant::now());
