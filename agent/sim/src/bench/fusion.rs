@@ -1,4 +1,4 @@
-//! Scenarios, a flood of made-up IDs, a quiet day's bytes, and the time from observation to commit.
+//! Scenarios, a flood of made-up IDs, a quiet day's bytes, a month's growth, and the time from observation to commit.
 
 use std::io::{Read, Write};
 use std::process::Command;
@@ -14,12 +14,14 @@ use super::{Report, Target, percentile_ms, time};
 use crate::rig::{Agent, Client, Collector, Link, Mosquitto, Proxy, corpus, wait_until};
 use crate::scenario::{self, Scenario};
 use crate::scene::{Radio, Scene};
+use crate::soak::holdings;
 
-/// Runs all four.
+/// Runs them all.
 pub fn run(report: &mut Report) -> Result<()> {
     scenarios(report)?;
     flood(report)?;
     quiet_day(report)?;
+    month(report)?;
     latency(report)
 }
 
@@ -139,7 +141,7 @@ impl Metered {
 
 /// A day cannot be waited for, so its parts are metered apart and added up.
 fn quiet_day(report: &mut Report) -> Result<()> {
-    let (day, folder) = (scenario::quiet_day(), tempfile::tempdir()?);
+    let (day, folder) = (scenario::quiet_days(1), tempfile::tempdir()?);
     let outcomes = day.run()?;
     let node = Metered::start(&replaying(&day, folder.path())?)?;
     let (incidents, packets) = (node.sent_in_all()?, count_packets(&outcomes));
@@ -200,6 +202,27 @@ fn quiet_day(report: &mut Report) -> Result<()> {
         (incidents + pictures + heartbeats) / 1e3,
         Target::AtMost(1000.0),
     );
+    Ok(())
+}
+
+/// Replays a month of quiet days through the running agent, beside a third of one.
+fn month(report: &mut Report) -> Result<()> {
+    let held_after = |days| -> Result<[f64; 4]> {
+        let folder = tempfile::tempdir()?;
+        let mut node = Metered::start(&replaying(&scenario::quiet_days(days), folder.path())?)?;
+        node.sent_in_all()?;
+        let status = node.agent.http.status()?;
+        let sent = node.count("/escalations");
+        ensure!(status["queue"]["accepted"] == sent, "{sent} packets arrived of {status}");
+        let [_, descriptors, threads, disk_kib] = holdings(&mut node.agent)?.map(|n| n as f64);
+        Ok([node.agent.process()?.peak_mib()?, descriptors, threads, disk_kib])
+    };
+    let measures = ["peak MiB", "descriptors", "threads", "KiB on disk"];
+    for ((measure, month), third) in measures.into_iter().zip(held_after(30)?).zip(held_after(10)?)
+    {
+        let measure = format!("After 30 quiet days: {measure}");
+        report.ratio(&measure, month, ("10 days", third), Target::AtMost(1.2));
+    }
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! Benchmarks. Each drives the real programs and prints its figures beside a peer's from the same run.
 
-pub mod cloud;
+mod cloud;
 mod console;
 mod footprint;
 mod fusion;

@@ -2,9 +2,11 @@
 
 mod broker;
 mod client;
+mod postgres;
 mod process;
 mod programs;
 mod proxy;
+mod scripted;
 
 use std::collections::BTreeSet;
 use std::net::TcpListener;
@@ -15,9 +17,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 pub use broker::{Mosquitto, embedded_broker};
 pub use client::{Client, Message};
+pub use postgres::Postgres;
 pub use process::Process;
 pub use programs::{Agent, Collector, Http, agent_command, cloud_command};
 pub use proxy::{Link, Proxy};
+pub use scripted::{Publisher, ScriptedNode};
+pub(crate) use scripted::{options, publication};
 
 /// How long a condition may take on a loaded machine.
 const PATIENCE: Duration = Duration::from_secs(90);

@@ -1,4 +1,4 @@
-//! Scenarios at scale: swarms, floods of made-up IDs, and a whole day.
+//! Scenarios at scale: swarms, floods of made-up IDs, and whole days.
 
 use fastrand::Rng;
 use rooivalk_contracts::Label::{DroneDetected, FastIngress, PerimeterBreachCandidate as Breach};
@@ -9,6 +9,8 @@ use super::Truth::*;
 use super::own_flights::{patrol, permit};
 use super::script::*;
 use crate::flight::{Flight, Waypoint};
+
+const DAY: i32 = 86_400;
 
 pub fn swarms() -> Vec<Scenario> {
     let formation = |name, count: i32| {
@@ -62,11 +64,10 @@ pub fn flood(count: u32, frames: u32) -> Scenario {
         ])
 }
 
-/// A day at a busy site with no intruder: traffic on every band, airliners, birds, helicopters,
+/// Days at a busy site with no intruder: traffic on every band, airliners, birds, helicopters,
 /// mowers, the site's own patrols, a neighbour's drone, and emitters that come and go.
-pub fn quiet_day() -> Scenario {
-    const DAY: i32 = 86_400;
-    let every = |seconds: usize| (0..DAY).step_by(seconds);
+pub fn quiet_days(days: usize) -> Scenario {
+    let every = |seconds: usize| (0..days as i32 * DAY).step_by(seconds);
     let steady = |sign: Sign, seconds| every(seconds).map(move |second| sign.at(second.into()));
     let mut signs = Vec::new();
     for (class, mhz, width) in [
@@ -91,7 +92,7 @@ pub fn quiet_day() -> Scenario {
         signs.extend(sound("drone", 0.7).during(start + 5020, start + 5080));
         signs.extend(sound("drone", 0.7).during(start + 6000, start + 7200));
         signs.extend(
-            emitter("unknown", 2410.0 + f64::from(start) / 1e3, 1.0, true)
+            emitter("unknown", 2410.0 + f64::from(start % DAY) / 1e3, 1.0, true)
                 .during(start + 9000, start + 9600),
         );
     }
@@ -102,5 +103,5 @@ pub fn quiet_day() -> Scenario {
         .with(&permit("00:00-24:00"))
         .with("[[mute]]\nfrequency = \"5800 MHz\"\n")
         .sees(signs)
-        .so([Never(Breach), IncidentsOf("NEIGHBOUR", 4), AtMostPackets(110)])
+        .so([Never(Breach), IncidentsOf("NEIGHBOUR", 4 * days), AtMostPackets(110 * days)])
 }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, anyhow, ensure};
-pub use days::{flood, quiet_day};
+pub use days::{flood, quiet_days};
 use rooivalk_agent::config::Config;
 use rooivalk_contracts::{RiskLevel, Timestamp};
 use rooivalk_detect::Observation;
@@ -47,7 +47,7 @@ pub struct Scenario {
     pub truths: Vec<Truth>,
 }
 
-/// Every scenario but the long [`quiet_day`].
+/// Every scenario but the long [`quiet_days`].
 pub fn all() -> Vec<Scenario> {
     [intruders::all(), own_flights::all(), senses::all(), days::swarms()].concat()
 }

@@ -20,6 +20,7 @@ use fastrand::Rng;
 use leaks::Search;
 use rooivalk_contracts::Position;
 use usage::Usage;
+pub(crate) use usage::holdings;
 
 use crate::rig::{Agent, Collector, Link, Mosquitto, Proxy, wait_for};
 

@@ -13,6 +13,16 @@ const FIGURES: [(&str, u64); 4] =
 /// The tenth by which the longest life has warmed up and the store holds all the history that it keeps.
 const SETTLED: usize = 5;
 
+/// The agent's resident KiB, descriptors, threads and KiB on disk.
+pub fn holdings(agent: &mut Agent) -> Result<[u64; 4]> {
+    let files = read_dir(agent.state_dir())?.flatten().flat_map(|file| file.metadata());
+    let disk: u64 = files.map(|file| file.len()).sum();
+    let process = agent.process()?;
+    let descriptors = read_dir(format!("/proc/{}/fd", process.id()))?.count() as u64;
+    let status = |key| process.figure("status", key);
+    Ok([status("VmRSS")?, descriptors, status("Threads")?, disk >> 10])
+}
+
 /// The samples of each tenth, in the order of [`FIGURES`].
 #[derive(Default)]
 pub struct Usage {
@@ -26,12 +36,9 @@ pub struct Usage {
 impl Usage {
     /// Takes a sample.
     pub fn sample(&mut self, tenth: usize, agent: &mut Agent) -> Result<()> {
-        let files = read_dir(agent.state_dir())?.flatten().flat_map(|file| file.metadata());
-        let disk: u64 = files.map(|file| file.len()).sum();
+        self.tenths[tenth].push(holdings(agent)?);
         let process = agent.process()?;
-        let descriptors = read_dir(format!("/proc/{}/fd", process.id()))?.count() as u64;
         let status = |key| process.figure("status", key);
-        self.tenths[tenth].push([status("VmRSS")?, descriptors, status("Threads")?, disk >> 10]);
         self.peak_resident_kib = self.peak_resident_kib.max(status("VmHWM")?);
         self.peak_data_kib = self.peak_data_kib.max(status("VmData")?);
         Ok(())

@@ -7,8 +7,7 @@ use rooivalk_contracts::cloud::{Cursor, Resume};
 use rooivalk_contracts::link::{Message, Record};
 use rooivalk_contracts::live_wire::Frame;
 use rooivalk_contracts::{Channel, Summary};
-use rooivalk_sim::bench::cloud::ScriptedNode;
-use rooivalk_sim::rig::{wait_for, wait_until};
+use rooivalk_sim::rig::{ScriptedNode, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::cloud::{Backend, Cloud, column};

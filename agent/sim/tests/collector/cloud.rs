@@ -4,10 +4,9 @@ use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
 use rooivalk_contracts::link::{Message, Ranges, Receipt, Record};
-use rooivalk_sim::bench::cloud::{Postgres, Publisher, ScriptedNode};
 use rooivalk_sim::rig::{
-    Client, Collector, Http, Mosquitto, embedded_broker, free_port, json_lines, wait_for,
-    wait_until,
+    Client, Collector, Http, Mosquitto, Postgres, Publisher, ScriptedNode, embedded_broker,
+    free_port, json_lines, wait_for, wait_until,
 };
 use serde_json::Value;
 

@@ -5,8 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use rooivalk_contracts::BlobRef;
 use rooivalk_contracts::link::{Chunk, Digest, Message, Wanted, pack_blob};
-use rooivalk_sim::bench::cloud::ScriptedNode;
-use rooivalk_sim::rig::Process;
+use rooivalk_sim::rig::{Process, ScriptedNode};
 
 use crate::cloud::{Backend, Cloud};
 

@@ -10,7 +10,7 @@ mod servers;
 mod trust;
 
 use anyhow::Result;
-use rooivalk_sim::bench::cloud::Postgres;
+use rooivalk_sim::rig::Postgres;
 
 use self::cloud::Backend;
 

@@ -8,8 +8,7 @@ use rooivalk_contracts::link::{
     Uptime,
 };
 use rooivalk_contracts::{Channel, Label, RiskLevel, Timestamp};
-use rooivalk_sim::bench::cloud::ScriptedNode;
-use rooivalk_sim::rig::wait_until;
+use rooivalk_sim::rig::{ScriptedNode, wait_until};
 use serde_json::json;
 use uuid::Uuid;
 

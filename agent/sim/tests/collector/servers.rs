@@ -7,10 +7,9 @@ use std::sync::mpsc;
 use anyhow::Result;
 use rooivalk_cloud::Settings;
 use rooivalk_contracts::link::{Ranges, Receipt};
-use rooivalk_sim::bench::cloud::{Postgres, Publisher, ScriptedNode};
 use rooivalk_sim::rig::{
-    Agent, Client, Collector, Link, Mosquitto, Process, Proxy, cloud_command, embedded_broker,
-    free_port, wait_until,
+    Agent, Client, Collector, Link, Mosquitto, Postgres, Process, Proxy, Publisher, ScriptedNode,
+    cloud_command, embedded_broker, free_port, wait_until,
 };
 
 use crate::cloud::{Backend, Cloud, column, holds};

@@ -6,8 +6,7 @@ use rooivalk_contracts::cloud::Policy;
 use rooivalk_contracts::link::{
     BundleWriter, Chunk, Digest, Heartbeat, Presence, Ranges, Record, pack_blob,
 };
-use rooivalk_sim::bench::cloud::ScriptedNode;
-use rooivalk_sim::rig::{json_lines, wait_for};
+use rooivalk_sim::rig::{ScriptedNode, json_lines, wait_for};
 
 use crate::cloud::{Backend, Cloud, column, holds};
 

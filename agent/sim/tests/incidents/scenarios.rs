@@ -55,7 +55,7 @@ fn every_scenario_holds_to_its_truth_and_classify_prints_the_same_packets() -> R
 
 #[test]
 fn a_quiet_day_raises_no_alarm_and_few_packets() -> Result<()> {
-    let day = scenario::quiet_day();
+    let day = scenario::quiet_days(1);
     let outcomes = day.run()?;
     assert_eq!(day.faults(&outcomes), [""; 0], "{}", transcript(&outcomes));
     Ok(())

@@ -124,6 +124,36 @@ fn whatever_fails_all_that_is_accepted_arrives_or_is_declared_lost() {
 }
 
 #[test]
+fn a_month_of_outages_and_kills_loses_nothing_and_the_store_stays_flat() {
+    let (mut world, mut rng) = (World::new(ENCODINGS[1], ROOMY), Rng::with_seed(1));
+    let (mut next, mut weekly_bytes) = (0, Vec::new());
+    for hour in 1..=30 * 24 {
+        assert!(world.submit(posted(next..next + 9, Medium)));
+        assert!(world.submit(sensed(evidenced(next + 9, High, 2000, true))));
+        next += 10;
+        match rng.u8(..24) {
+            0 => world.cut(HOUR * rng.u32(..48)),
+            1 => world.go_silent(),
+            2 => world.kill(),
+            _ => {}
+        }
+        world.run_for(HOUR);
+        world.engine.assert_balanced();
+        if hour % 180 == 0 {
+            assert!(world.run_until(HOUR * 49, |world| {
+                let queue = queue(world);
+                queue.pending + queue.unconfirmed == 0
+            }));
+            world.run_for(HOUR);
+            weekly_bytes.push(world.engine.status().bytes);
+        }
+    }
+    assert_eq!((world.cloud.packets.len(), queue(&world).dropped), (7200, 0));
+    assert_eq!(world.cloud.blobs.values().filter(|(_, whole)| *whole).count(), 720);
+    assert!(weekly_bytes[3] <= weekly_bytes[0] * 5 / 4, "{weekly_bytes:?}");
+}
+
+#[test]
 fn an_alarm_passes_a_backlog_and_its_evidence_within_two_seconds() {
     for (encoding, backlog) in [(ENCODINGS[0], 300), (ENCODINGS[1], 3000), (ENCODINGS[0], 0)] {
         let mut world = World::new(encoding, ROOMY);

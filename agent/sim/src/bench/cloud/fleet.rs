@@ -11,10 +11,8 @@ use rumqttc::{AsyncClient, Event, Incoming, QoS};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::task::JoinSet;
 
-use super::node::{options, publication};
-use super::{Postgres, ScriptedNode};
 use crate::bench::{Report, Target};
-use crate::rig::{Collector, Mosquitto, wait_until};
+use crate::rig::{Collector, Mosquitto, Postgres, ScriptedNode, options, publication, wait_until};
 
 const NODES: u64 = 1000;
 const NODES_PER_SITE: u64 = 4;

@@ -6,9 +6,8 @@ use anyhow::{Context, Result, ensure};
 use rooivalk_contracts::link::{Message, Ranges, Receipt, Record, Sealed};
 use rustix::process::Signal;
 
-use super::{Publisher, ScriptedNode};
 use crate::bench::{Report, Target};
-use crate::rig::{Client, Collector, Mosquitto, wait_for};
+use crate::rig::{Client, Collector, Mosquitto, Publisher, ScriptedNode, wait_for};
 
 const JSON_PACKETS: usize = 50_000;
 const COMPACT_PACKETS: usize = 300_000;

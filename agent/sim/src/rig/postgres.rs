@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Signal, geteuid};
 use tempfile::TempDir;
 
-use crate::rig::{Process, free_port, wait_until};
+use super::{Process, free_port, wait_until};
 
 /// PostgreSQL refuses to run as root, so root runs it as `nobody`.
 const NOBODY: u32 = 65534;

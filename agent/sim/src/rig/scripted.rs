@@ -134,7 +134,7 @@ impl Drop for Publisher {
     }
 }
 
-pub(super) fn options(port: u16) -> MqttOptions {
+pub(crate) fn options(port: u16) -> MqttOptions {
     let mut options = MqttOptions::new(format!("node-{}", fastrand::u64(..)), ("127.0.0.1", port));
     let mut network = rumqttc::NetworkOptions::new();
     network.set_tcp_nodelay(true);
@@ -144,7 +144,7 @@ pub(super) fn options(port: u16) -> MqttOptions {
     options
 }
 
-pub(super) fn publication(node: &NodeName, message: Message) -> (String, Vec<u8>, PublishOptions) {
+pub(crate) fn publication(node: &NodeName, message: Message) -> (String, Vec<u8>, PublishOptions) {
     let Message { channel, payload, properties: user_properties } = message;
     let properties = PublishProperties { user_properties, ..Default::default() };
     let options = PublishOptions::at_least_once().properties(properties);
