@@ -296,6 +296,9 @@ mod tests {
             ("command = 'rtl_sdr -f 915M -'\ncenter = '868 MHz'", "command", "disagree"),
             ("command = 'cat'\nformat = 'cs8'\nrate = '2M'", "center", "nothing says"),
             ("command = 'hackrf_transfer -r x.cs8'", "command", "to a file"),
+            ("command = 'hackrf_transfer -f 2437M'", "command", "does not read `-f 2437M`"),
+            ("command = 'rtl_sdr -f 915MHz -'", "command", "does not read `-f 915MHz`"),
+            ("command = 'rtl_sdr -s 900k -'", "rate", "cannot sample at 0.9 MS/s"),
         ] {
             let (blamed, fault) = plan(keys).unwrap_err();
             assert!(blamed == key && fault.what.contains(words), "{keys}: {blamed} {fault}");

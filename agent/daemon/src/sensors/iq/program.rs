@@ -1,5 +1,6 @@
 //! Commands that write samples: which are safe, and how to tune them.
 
+use rooivalk_contracts::text::printable;
 use rooivalk_detect::rf::SampleFormat;
 use rooivalk_detect::spectrum::naming::Description;
 use rooivalk_detect::units::Hertz;
@@ -13,6 +14,10 @@ pub(super) struct Tool {
     program: &'static str,
     /// Its flags that take a value.
     valued: &'static str,
+    /// The letters that it reads after a frequency. It ignores any others, and so takes `915M` for 915 Hz.
+    multipliers: &'static str,
+    /// The flag that turns its automatic gain off, if it has one.
+    fixed_gain: Option<char>,
     /// What makes it write to its standard output.
     output: &'static [&'static str],
     pub format: SampleFormat,
@@ -25,6 +30,8 @@ pub(super) struct Tool {
 static HACKRF: Tool = Tool {
     program: "hackrf_transfer",
     valued: "rtfiomapsnblgxcdCS",
+    multipliers: "",
+    fixed_gain: None,
     output: &["-r", "-"],
     format: SampleFormat::Cs8,
     rate_hz: 20e6,
@@ -35,12 +42,35 @@ static HACKRF: Tool = Tool {
 pub(super) static RTL_SDR: Tool = Tool {
     program: "rtl_sdr",
     valued: "dfgsbnp",
+    multipliers: "kKmMgG",
+    fixed_gain: Some('g'),
     output: &["-"],
     format: SampleFormat::Cu8,
     rate_hz: 2.4e6,
-    rates: &[(0.225, 0.3), (0.9, 3.2)],
+    rates: &[(0.225_001, 0.3), (0.900_001, 3.2)],
     reach: Reach { name: "an RTL-SDR", megahertz: 24.0..=1766.0 },
 };
+
+/// An automatic gain would move the floor, which the baseline would take for interference.
+pub(super) const DEFAULT_GAIN_DB: f64 = 30.0;
+
+impl Tool {
+    /// A frequency as the program itself reads it.
+    fn hertz(&self, letter: char, value: &str) -> Result<f64, Fault> {
+        let number = value.strip_suffix(|last| self.multipliers.contains(last)).unwrap_or(value);
+        match (number.parse::<f64>(), value.parse()) {
+            (Ok(_), Ok(Hertz(hertz))) => Ok(hertz),
+            _ => Err(Fault::new(
+                format!(
+                    "{} does not read `-{letter} {}` as a frequency",
+                    self.program,
+                    printable(value, 40)
+                ),
+                "write it in hertz, as 915000000 or 915e6",
+            )),
+        }
+    }
+}
 
 const TRANSMITTERS: [&str; 9] = [
     "tx_sdr",
@@ -132,8 +162,7 @@ impl<'a> Program<'a> {
     pub fn description(&self) -> Result<Description, Fault> {
         let hertz = |letter| {
             let value = self.flag(letter).filter(|value| ![CENTER, RATE].contains(value));
-            let parsed = value.map(|value| value.parse().map(|Hertz(hertz)| hertz)).transpose();
-            parsed.map_err(|error| Fault::new(format!("-{letter}: {error}"), "write it in hertz"))
+            self.tool.zip(value).map(|((tool, _), value)| tool.hertz(letter, value)).transpose()
         };
         if self.tool.is_some_and(|(tool, _)| tool.program == HACKRF.program)
             && self.flag('r').is_some_and(|to| !["-", "/dev/stdout"].contains(&to))
@@ -162,8 +191,10 @@ impl<'a> Program<'a> {
             .iter_mut()
             .for_each(|word| *word = word.replace(CENTER, &center).replace(RATE, &rate));
         if let Some((tool, at)) = self.tool {
+            let gain = tool.fixed_gain.map(|letter| (letter, DEFAULT_GAIN_DB.to_string()));
             let missing = [('f', center), ('s', rate)]
                 .into_iter()
+                .chain(gain)
                 .filter(|(letter, _)| self.flag(*letter).is_none());
             let added = missing.flat_map(|(letter, value)| [format!("-{letter}"), value]);
             command.words.splice(at + 1..at + 1, added);
@@ -210,7 +241,7 @@ mod tests {
         for (line, tunable, tuned) in [
             ("hackrf_transfer", true, "hackrf_transfer -f 915000000 -s 2000000 -r -"),
             ("nice rtl_sdr -g 30 -s 2M -", true, "nice rtl_sdr -f 915000000 -g 30 -s 2M -"),
-            ("rtl_sdr -f915M -", false, "rtl_sdr -s 2000000 -f915M -"),
+            ("rtl_sdr -f915M -", false, "rtl_sdr -s 2000000 -g 30 -f915M -"),
             ("rx_sdr -f {center} -s {rate} -", true, "rx_sdr -f 915000000 -s 2000000 -"),
         ] {
             let command = command(line);

@@ -8,12 +8,16 @@ use rooivalk_detect::rf::Tuning;
 
 use super::Settings;
 use super::cycle::Reach;
-use super::program::{Program, RTL_SDR};
+use super::program::{DEFAULT_GAIN_DB, Program, RTL_SDR};
 use crate::Fault;
 use crate::sensors::{Monitor, Origin, Stream};
 
 const DEFAULT_PORT: u16 = 1234;
-const DEFAULT_GAIN_DB: f64 = 30.0;
+/// Tuners, as the greeting numbers them.
+const E4000: u8 = 1;
+const FC0012: u8 = 2;
+const FC0013: u8 = 3;
+const FC2580: u8 = 4;
 /// Nothing marks a retune in `rtl_tcp`'s stream. The server holds back one 256 KiB transfer and the
 /// network some more, so this many bytes are thrown away, and all that arrives in this time.
 const STALE: (u64, Duration) = (1 << 19, Duration::from_millis(250));
@@ -61,16 +65,16 @@ impl<'a> Receiver<'a> {
             return Err(Fault::new(format!("{address} did not greet as rtl_tcp does"), fix));
         }
         receiver.reach = Some(match greeting[7] {
-            1 => Reach { name: "its E4000 tuner", megahertz: 52.0..=2200.0 },
-            2 => Reach { name: "its FC0012 tuner", megahertz: 22.0..=948.0 },
-            3 => Reach { name: "its FC0013 tuner", megahertz: 22.0..=1100.0 },
-            4 => Reach { name: "its FC2580 tuner", megahertz: 438.0..=924.0 },
+            E4000 => Reach { name: "its E4000 tuner", megahertz: 52.0..=2200.0 },
+            FC0012 => Reach { name: "its FC0012 tuner", megahertz: 22.0..=948.0 },
+            FC0013 => Reach { name: "its FC0013 tuner", megahertz: 22.0..=1100.0 },
+            FC2580 => Reach { name: "its FC2580 tuner", megahertz: 438.0..=924.0 },
             _ => RTL_SDR.reach.clone(),
         });
-        // An automatic gain would move the floor, which the baseline would take for interference.
         receiver.order(Order::Rate, rate_hz as u32)?;
         receiver.order(Order::ManualGain, 1)?;
-        receiver.order(Order::Gain, (settings.gain_db.unwrap_or(DEFAULT_GAIN_DB) * 10.0) as u32)?;
+        let gain = gain_step(greeting[7], settings.gain_db.unwrap_or(DEFAULT_GAIN_DB));
+        receiver.order(Order::Gain, gain.cast_unsigned())?;
         receiver.order(Order::DigitalAgc, 0)?;
         if let Some(ppm) = settings.ppm {
             receiver.order(Order::Correction, i32::from(ppm).cast_unsigned())?;
@@ -118,5 +122,27 @@ impl<'a> Receiver<'a> {
         stream
             .write_all(&[order as u8, a, b, c, d])
             .map_err(|error| Fault::io(format_args!("tune {}", stream.origin()), &error))
+    }
+}
+
+/// The gain to order, in tenths of a dB. `rtl_tcp` does not round it, and these tuners take only their own steps.
+fn gain_step(tuner: u8, gain_db: f64) -> i32 {
+    let steps: &[i32] = match tuner {
+        E4000 => &[-10, 15, 40, 65, 90, 115, 140, 165, 190, 215, 240, 290, 340, 420],
+        FC0012 => &[-99, -40, 71, 179, 192],
+        _ => &[],
+    };
+    let wanted = (gain_db * 10.0).round() as i32;
+    steps.iter().copied().min_by_key(|step| step.abs_diff(wanted)).unwrap_or(wanted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tuner_is_given_a_gain_that_it_takes() {
+        let ordered = [(E4000, 30.0), (E4000, 50.0), (FC0012, 0.0), (5, 29.7)];
+        assert_eq!(ordered.map(|(tuner, gain_db)| gain_step(tuner, gain_db)), [290, 420, -40, 297]);
     }
 }
