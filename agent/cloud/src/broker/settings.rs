@@ -72,7 +72,9 @@ impl BrokerSettings {
             .client_id
             .clone()
             .unwrap_or_else(|| format!("rooivalk-{:012x}", fastrand::u64(..1 << 48)));
-        let mut options = MqttOptions::new(id, (host, url.port().unwrap_or(default_port)));
+        // TLS takes no brackets round an IPv6 address.
+        let address = (host.trim_matches(['[', ']']), url.port().unwrap_or(default_port));
+        let mut options = MqttOptions::new(id, address);
         let mut network = NetworkOptions::new();
         network.set_tcp_nodelay(true);
         options.set_network_options(network).set_transport(transport);
@@ -86,5 +88,20 @@ impl BrokerSettings {
             (None, _) => options.clear_auth(),
         };
         Ok(options)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn an_ipv6_address_is_given_to_the_client_as_tls_can_read_it() {
+        let command = BrokerSettings::augment_args(Command::new("run"));
+        let matches = command.get_matches_from(["run", "--broker", "mqtt://[::1]"]);
+        let options = BrokerSettings::from_arg_matches(&matches).unwrap().options().unwrap();
+        assert_eq!(options.broker().tcp_address(), Some(("::1", 1883)));
     }
 }

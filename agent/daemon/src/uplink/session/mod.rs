@@ -71,6 +71,12 @@ async fn pump(mut event_loop: EventLoop, events: mpsc::Sender<Result<Incoming, C
     std::future::pending().await
 }
 
+/// How long a sound link may be quiet under the broker's own keep-alive. At 0 the client sends no
+/// pings, and only heartbeats draw an answer.
+fn quiet_spell(server_keep_alive_s: u16, heartbeat: Duration) -> Duration {
+    if server_keep_alive_s == 0 { heartbeat } else { SECOND * server_keep_alive_s.into() }
+}
+
 fn verdict(reason: PubAckReason) -> Verdict {
     match reason {
         PubAckReason::Success => Verdict::Delivered,
@@ -226,8 +232,8 @@ impl Uplink {
         self.habits.choked -= u8::from(self.habits.choked == 1);
         let said = properties.as_ref();
         self.habits.no_retain |= said.and_then(|it| it.retain_available) == Some(0);
-        if let Some(seconds @ 1..) = said.and_then(|it| it.server_keep_alive) {
-            session.keep_alive = SECOND * seconds.into();
+        if let Some(seconds) = said.and_then(|it| it.server_keep_alive) {
+            session.keep_alive = quiet_spell(seconds, self.settings.heartbeat.0);
         }
         let terms = Terms {
             receive_maximum: said.and_then(|it| it.receive_max).map_or(usize::MAX, usize::from),
@@ -374,4 +380,14 @@ impl Uplink {
 
 async fn next(events: &mut Events) -> Result<Incoming, End> {
     events.recv().await.ok_or(End::Stopped)?.map_err(End::Broken)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broker_that_turns_pings_off_may_be_quiet_between_heartbeats() {
+        assert_eq!([0, 10].map(|seconds| quiet_spell(seconds, SECOND * 60).as_secs()), [60, 10]);
+    }
 }
