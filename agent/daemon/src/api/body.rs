@@ -17,7 +17,8 @@ const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// Bodies up to this size are bounded by the number of connections, and never wait behind large ones.
 const SMALL_BYTES: usize = 64 << 10;
 
-static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
+/// The bytes that larger ones may have together. Parsed, they take ten times as much.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(MAX_BYTES);
 
 /// A whole request body.
 pub struct Body {
@@ -68,7 +69,8 @@ async fn receive(request: Request) -> Result<Body, Refusal> {
             )
         })?;
         if turn.is_none() && bytes.len() + piece.len() > SMALL_BYTES {
-            turn = LARGE_BODIES.acquire().await.ok();
+            let share = if declared == 0 { MAX_BYTES as u32 } else { declared as u32 };
+            turn = LARGE_BODIES.acquire_many(share).await.ok();
             bytes.reserve_exact((declared as usize).saturating_sub(bytes.len()));
         }
         fits = bytes.len() + piece.len() <= MAX_BYTES;

@@ -69,14 +69,8 @@ fn read(body: &[u8], defaults: &Defaults) -> Result<Vec<Entry>, Refusal> {
             return Err(refuse("this is not a JSON object; send one object a line, in UTF-8"));
         }
         let Some(line) = lines.next() else { return Ok(escalations) };
-        let line = line.map_err(|error| {
-            refuse(
-                error
-                    .to_string()
-                    .rsplit_once(" at line ")
-                    .map_or("this is not JSON", |(why, _)| why),
-            )
-        })?;
+        // A value of the wrong type is not named, so only the column tells which it is.
+        let line = line.map_err(|error| refuse(&error.to_string()))?;
         escalations.push(line.complete(defaults).map_err(|why| refuse(&why))?.into());
     }
 }
@@ -164,6 +158,7 @@ mod tests {
             (GOOD.replace("A link", &"x".repeat(201)), "1 to 200 characters"),
             (GOOD.replace("summary", "sumary"), "`sumary`"),
             (GOOD[..30].to_owned(), "string"),
+            (GOOD.replace("0.77", "null"), "column 64"),
             (with(r#""site_id":"other""#), "reports for `depot`"),
             (with(r#""risk_level":"grave""#), "`critical`"),
             (

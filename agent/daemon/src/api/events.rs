@@ -50,7 +50,8 @@ async fn fuse(
 }
 
 fn refusal(LineError { line, cause }: LineError) -> Refusal {
-    let is_too_large = matches!(cause, FeedError::TooMany | FeedError::TooLong);
+    let is_too_large =
+        matches!(cause, FeedError::TooMany | FeedError::TooLong | FeedError::TooIntricate);
     let status = if is_too_large { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };
     Refusal::new(status, &cause, cause.fix()).at_line(line)
 }

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeValue, ValueDeserializer};
 
+use super::Findings;
 use crate::Fault;
 
 /// A piece of the config with its place in the file.
@@ -271,7 +272,8 @@ impl<'a> Check<'a> {
                 wrong_value(dropped.as_deref().unwrap_or("this"), error.message())
             };
             self.problems.push(Problem { span, fault, is_fatal: true });
-            explained.push(dropped?);
+            // Each try copies the table, so a file of another kind with many keys would take hours.
+            explained.push(dropped.filter(|_| self.problems.len() < Findings::MOST_SHOWN)?);
         }
     }
 }

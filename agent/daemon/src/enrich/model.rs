@@ -72,7 +72,7 @@ fn ask(measured: &Summary, settings: &ModelSettings) -> Result<Value, Box<dyn Er
     let mut request =
         config.build().new_agent().post(url.as_str()).content_type("application/json");
     if let Some(path) = &settings.api_key_file {
-        let key = std::fs::read_to_string(path)?;
+        let key = String::from_utf8(crate::uplink::read_secret(path)?)?;
         request = request.header("Authorization", format!("Bearer {}", key.trim()));
     }
     let body = json!({

@@ -208,12 +208,17 @@ impl Broker {
         }
         if let Some(username) = &self.username {
             match self.password_path() {
-                Some(path) => options.set_credentials(username, first_line(&read(&path)?).to_vec()),
+                Some(path) => options.set_credentials(username, read_secret(&path)?),
                 None => options.set_username(username),
             };
         }
         Ok(options)
     }
+}
+
+/// The password or token in a file.
+pub fn read_secret(path: &Path) -> Result<Vec<u8>, Fault> {
+    Ok(first_line(&read(path)?).to_vec())
 }
 
 /// A password as an editor saves it, without the byte order mark and the line's end.

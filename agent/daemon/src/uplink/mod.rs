@@ -29,7 +29,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::backoff::Backoff;
-pub use self::broker::{Broker, BrokerUrl};
+pub use self::broker::{Broker, BrokerUrl, read_secret};
 use self::flow::Flow;
 use self::meter::Meter;
 use self::session::Habits;

@@ -153,7 +153,7 @@ impl Traffic {
             feet: feet.or(known.feet),
             knots: knots.or(known.knots),
             track_deg: track_deg.or(known.track_deg),
-            on_ground: if fields[21].is_empty() { known.on_ground } else { fields[21] != "0" },
+            on_ground: number(fields[21]).map_or(known.on_ground, |flag| flag != 0.0),
         };
         let position = lat.zip(lon).and_then(|(lat, lon)| Position::new(lat, lon));
         let seen = position.map(|_| state.observe(&address, false, position, time, context));

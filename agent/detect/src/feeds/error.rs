@@ -27,6 +27,9 @@ pub enum FeedError {
     /// It is longer than [`super::MAX_RECORD_LEN`].
     #[error("it is longer than 1 MiB")]
     TooLong,
+    /// It would take too much memory to parse.
+    #[error("it holds more than 30,000 objects and lists")]
+    TooIntricate,
     /// A request holds more than [`super::MAX_EVENTS`].
     #[error("the request holds more than 10,000 observations")]
     TooMany,
@@ -56,6 +59,7 @@ impl FeedError {
             Self::PlainText | Self::Syntax(_) => "send one JSON object a line, in UTF-8",
             Self::Cut => "send whole records; on a serial port, check the cable and the speed",
             Self::TooLong => "end each record with a line break",
+            Self::TooIntricate => "send each observation on a line of its own",
             Self::TooMany => "split it into several requests",
             Self::UnknownFormat => {
                 r#"send at least {"class":"drone","confidence":0.8}, or a format listed in docs/sensors.md"#

@@ -29,6 +29,9 @@ use crate::{Observation, SensorKind};
 /// The most observations in one request.
 pub const MAX_EVENTS: usize = 10_000;
 
+/// The most objects and lists in one record. Parsed, each takes up to 100 times the room of its text.
+const MAX_BRACKETS: usize = 30_000;
+
 /// What a record holds.
 #[derive(Debug, Clone, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "nearly every item is an observation")]
@@ -170,6 +173,7 @@ impl Formats {
     fn read(&mut self, record: Record<'_>, each: &mut dyn FnMut(Result<Item, LineError>)) {
         let mut each = |outcome: Outcome| each(outcome.map_err(|cause| cause.at(record.line)));
         match &record.text {
+            Ok(text) if has_too_many_brackets(text) => each(Err(FeedError::TooIntricate)),
             Ok(text) if split::opens_json(text) => {
                 for value in serde_json::Deserializer::from_str(text).into_iter() {
                     match value {
@@ -216,6 +220,11 @@ impl Formats {
             _ => each(Err(FeedError::UnknownFormat)),
         }
     }
+}
+
+fn has_too_many_brackets(text: &str) -> bool {
+    text.len() > MAX_BRACKETS
+        && memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(MAX_BRACKETS).is_some()
 }
 
 /// A weather station, tyre sensor or door bell: never a drone. Its ID and readings are someone else's, and are left.

@@ -141,6 +141,14 @@ fn only_category_b6_of_ads_b_is_a_drone_and_sbs_lines_join_by_address() {
 }
 
 #[test]
+fn the_ground_flag_of_sbs_is_read_as_a_number() {
+    for (flag, altitude_m) in [("0.0", Some(305.0)), ("-1", None), ("1.0", None)] {
+        let seen = live(&SBS.replace(",0\r", &format!(",{flag}\r"))).unwrap();
+        assert_eq!(aircraft(&seen[0]).altitude_m, altitude_m, "{flag}");
+    }
+}
+
+#[test]
 fn a_camera_reports_what_flies_and_nothing_else() {
     let classes = |body: String| {
         live(&body)

@@ -5,11 +5,14 @@ use rooivalk_contracts::text::printable;
 use rustfft::FftPlanner;
 use rustfft::num_complex::Complex32;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::naming::format_named;
 use crate::rf::SampleFormat;
 use crate::{Attachment, Sensitivity};
+
+const MAX_CAPTURES: usize = 100_000;
 
 /// Why metadata cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +26,9 @@ pub enum MetaError {
     /// Several receivers' samples are interleaved.
     #[error("it has {0} channels, not one")]
     Channels(f64),
+    /// It has too many captures to hold.
+    #[error("it has {0} captures, and at most {MAX_CAPTURES} can be read")]
+    Captures(usize),
 }
 
 /// A stretch of a recording with one tuning. Counts are floats, as some writers have them so.
@@ -43,9 +49,15 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// When it began.
+    /// When it began. SigMF's times are in UTC, though some writers leave out the `Z`.
     pub fn time(&self) -> Option<Timestamp> {
-        self.datetime.as_ref()?.parse().ok()
+        let text = self.datetime.as_ref()?;
+        text.parse().or_else(|_| format!("{text}Z").parse()).ok()
+    }
+
+    /// Its `core:datetime`, if that is not a time.
+    pub fn unreadable_time(&self) -> Option<&str> {
+        self.datetime.as_deref().filter(|_| self.time().is_none())
     }
 }
 
@@ -65,10 +77,10 @@ pub struct Meta {
 }
 
 #[derive(Deserialize)]
-struct Written {
+struct Written<C> {
     global: Global,
     #[serde(default)]
-    captures: Vec<Capture>,
+    captures: Vec<C>,
 }
 
 #[derive(Deserialize)]
@@ -90,8 +102,12 @@ struct Global {
 impl Meta {
     /// Reads the JSON of a `.sigmf-meta` file.
     pub fn parse(json: &[u8]) -> Result<Self, MetaError> {
-        let Written { global, mut captures } =
-            serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))?;
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let count = serde_json::from_slice::<Written<IgnoredAny>>(json)?.captures.len();
+        if count > MAX_CAPTURES {
+            return Err(MetaError::Captures(count));
+        }
+        let Written::<Capture> { global, mut captures } = serde_json::from_slice(json)?;
         let format = format_named(&global.datatype)
             .ok_or_else(|| MetaError::Datatype(printable(&global.datatype, 20)))?;
         if let Some(channels) = global.channels.filter(|channels| *channels != 1.0) {
@@ -192,6 +208,14 @@ mod tests {
             .map(|c| (c.sample_start, c.center_hz, c.time().is_some()))
             .collect();
         assert_eq!(captures, [(0.0, Some(868e6), true), (1000.0, Some(915e6), false)]);
+    }
+
+    #[test]
+    fn a_time_with_no_zone_is_utc_and_another_spelling_is_not_passed_over() {
+        let first = |json: &str| Meta::parse(json.as_bytes()).unwrap().captures.remove(0);
+        assert_eq!(first(&RETUNING.replace("00Z", "00")).time(), first(RETUNING).time());
+        let resaved = first(&RETUNING.replace("2026-01-31T08:00:00Z", "31/01/2026"));
+        assert_eq!(resaved.unreadable_time(), Some("31/01/2026"));
     }
 
     #[test]

@@ -5,9 +5,10 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use rooivalk_contracts::Timestamp;
+use rooivalk_contracts::text::printable;
 use rooivalk_detect::rf::{SampleFormat, Tuning};
 use rooivalk_detect::spectrum::naming::{Description, format_named};
-use rooivalk_detect::spectrum::sigmf::{Meta, MetaError};
+use rooivalk_detect::spectrum::sigmf::{Capture, Meta, MetaError};
 
 use super::listener::Listener;
 use super::{Settings, wav};
@@ -65,6 +66,27 @@ pub(super) fn is_dated(path: &Path) -> bool {
         .is_ok_and(|found| found.is_some_and(|found| found.meta.captures[0].time().is_some()))
 }
 
+/// A file that ends once `left` bytes are read, however far it seeks. `tar` holds a long name or an
+/// extended header in memory, whatever its size.
+struct Rationed {
+    file: File,
+    left: u64,
+}
+
+impl Read for Rationed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = (&self.file).take(self.left).read(buffer)?;
+        self.left -= count as u64;
+        Ok(count)
+    }
+}
+
+impl io::Seek for Rationed {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
+}
+
 /// A SigMF recording, as a pair of files or an archive.
 struct SigMf {
     meta: Meta,
@@ -120,6 +142,7 @@ impl SigMf {
         Meta::parse(json).map_err(|error| {
             let fix = match error {
                 MetaError::Json(_) => "check it with `sigmf_validate`",
+                MetaError::Captures(_) => "split the recording",
                 _ => "convert the recording to one channel of cf32_le",
             };
             Fault::new(error, fix).at(path.display())
@@ -130,7 +153,8 @@ impl SigMf {
     #[expect(clippy::type_complexity, reason = "the two fields of `Self` that an archive gives")]
     fn in_archive(path: &Path) -> io::Result<Option<(Vec<u8>, (u64, u64))>> {
         let (mut json, mut place) = (None, None);
-        for entry in tar::Archive::new(File::open(path)?).entries_with_seek()? {
+        let archive = Rationed { file: File::open(path)?, left: 2 * MOST_META_BYTES };
+        for entry in tar::Archive::new(archive).entries_with_seek()? {
             let Ok(entry) = entry else { break };
             let name = entry.path()?.into_owned();
             let hidden =
@@ -178,6 +202,13 @@ fn open(
     let fully_given = given.format.and(given.center_hz).and(given.rate_hz).is_some();
     let needs_no_meta = fully_given && extension(path) == "sigmf-data";
     if !needs_no_meta && let Some(sigmf) = SigMf::find(path)? {
+        if let Some(text) = sigmf.meta.captures.iter().find_map(Capture::unreadable_time) {
+            let what = format!(
+                "`core:datetime` is `{}`, which is not a time, so it is not used",
+                printable(text, 40)
+            );
+            feed.warn(Fault::new(what, "write it as 2026-01-31T08:00:00Z").at(path.display()));
+        }
         let said = Description {
             format: Some(sigmf.meta.format),
             center_hz: None,

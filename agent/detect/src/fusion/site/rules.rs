@@ -20,6 +20,9 @@ const PERMIT_MARGIN_M: f64 = 10.0;
 /// A wall clock before 2020 has not been set.
 const CLOCK_SET_AFTER_S: f64 = 1_577_836_800.0;
 
+/// Every position report is compared with each of them.
+const MAX_ZONES: usize = 256;
+
 /// What fusion judges by. The default has no zones and exempts nothing.
 #[derive(Debug, Clone)]
 pub struct Rules {
@@ -72,7 +75,15 @@ impl Rules {
             TimeZone::UTC
         });
         let mut areas = Vec::new();
-        for (index, zone) in settings.zones.iter().enumerate() {
+        if settings.zones.len() > MAX_ZONES {
+            let problem = format!("a site has at most {MAX_ZONES} zones");
+            report(
+                "zone",
+                Some(MAX_ZONES),
+                ("name", problem, "put those of one kind in one GeoJSON file"),
+            );
+        }
+        for (index, zone) in settings.zones.iter().enumerate().take(MAX_ZONES) {
             if settings.zones[..index].iter().any(|earlier| earlier.name == zone.name) {
                 let problem = format!("two zones are named `{}`", zone.name);
                 report("zone", Some(index), ("name", problem, "give each its own name"));
