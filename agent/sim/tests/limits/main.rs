@@ -1,0 +1,45 @@
+//! The limits of `docs/limits.md`, each tried at the limit and far above it, on the real programs
+//! under caps on memory and processor time.
+
+mod collector;
+mod files;
+mod requests;
+
+use std::process::Command;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+/// What the service's unit allows.
+const MEMORY_BYTES: usize = 192 * MIB;
+const PROCESSOR_SECONDS: u32 = 40;
+/// Nothing listens on the discard port.
+const NO_BROKER: &str = "mqtt://127.0.0.1:9";
+
+/// `program`, killed if it passes a cap.
+fn capped(program: &Command) -> Command {
+    let caps = format!("ulimit -d {} && ulimit -t {PROCESSOR_SECONDS}", MEMORY_BYTES / KIB);
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("{caps} && exec \"$@\""), "sh"]);
+    shell.arg(program.get_program()).args(program.get_args());
+    shell
+}
+
+/// `start`, spaces and `end`, in `len` bytes.
+fn padded(start: &str, len: usize, end: &str) -> String {
+    [start, &" ".repeat(len - start.len() - end.len()), end].concat()
+}
+
+/// `count` items with `separator` between them.
+fn joined(count: usize, separator: &str, item: impl Fn(usize) -> String) -> String {
+    (0..count).map(item).collect::<Vec<_>>().join(separator)
+}
+
+/// A feed's record, with `value` under a key that is passed over.
+fn event_with(value: &str) -> String {
+    format!(r#"{{"class":"bird","confidence":0.5,"more":{value}}}"#)
+}
+
+/// Lists in lists.
+fn nested(depth: usize) -> String {
+    "[".repeat(depth) + &"]".repeat(depth)
+}
