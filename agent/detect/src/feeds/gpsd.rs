@@ -29,7 +29,10 @@ pub(super) fn read(line: &Value) -> Item {
     match line["class"].as_str() {
         Some("VERSION") => Item::GpsdGreeting,
         Some("TPV") if json::number(&line["mode"]) >= Some(2.0) => {
-            let precise = json::number(&line["eph"]).is_none_or(|error_m| error_m <= MAX_ERROR_M);
+            // Each estimate is optional, and receivers differ in which they give.
+            let error_m =
+                ["eph", "epx", "epy"].into_iter().find_map(|key| json::number(&line[key]));
+            let precise = error_m.is_none_or(|error_m| error_m <= MAX_ERROR_M);
             Item::Fix(GnssFix {
                 position: json::position(line, "lat", "lon").filter(|_| precise),
                 time: json::text(&line["time"]).and_then(|time| time.parse().ok()),

@@ -178,6 +178,7 @@ fn gpsd_gives_a_position_only_with_a_good_fix() {
     let fix = |position| Item::Fix(GnssFix { position, time: Some(Timestamp::from_seconds(NOON)) });
     assert_eq!(read(GPSD.into()), fix(Position::new(56.0, -1.0)));
     assert_eq!(read(GPSD.replace(":20}", ":1900}")), fix(None));
+    assert_eq!(read(GPSD.replace("eph\":20", "epx\":1900")), fix(None));
     assert_eq!(read(GPSD.replace(":3,", ":1,")), Item::Nothing);
 }
 
