@@ -3,8 +3,9 @@
 use anyhow::{Context, Result};
 use rooivalk_contracts::Channel;
 use rooivalk_contracts::link::Message;
-use rooivalk_sim::bench::cloud::{Publisher, ScriptedNode};
-use rooivalk_sim::rig::{Http, Process, cloud_command, embedded_broker, free_port, wait_until};
+use rooivalk_sim::rig::{
+    Http, Process, Publisher, ScriptedNode, cloud_command, embedded_broker, free_port, wait_until,
+};
 
 use crate::{KIB, MIB, capped};
 
