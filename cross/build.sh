@@ -36,7 +36,7 @@ has_std() {
 
 # compile TRIPLE PACKAGE. A subshell, as building the standard library takes unstable switches.
 compile() (
-  flags=(--locked --profile dist --target "$1.$GLIBC" --package "$2")
+  flags=(--locked --profile dist --target "$1.$GLIBC" --package "$2" --bin "$2")
   if ! has_std "$1"; then
     rust=$(rustc --version | cut -d' ' -f2)
     command -v micromamba >/dev/null || fail "Rust has no standard library for $1" "install rustup or micromamba"
@@ -44,9 +44,16 @@ compile() (
     export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$TOOLS/src-$rust/lib/rustlib/src/rust/library
     flags+=(-Zbuild-std)
   fi
-  # The bundled SQLite's search and map extensions are unused.
-  export LIBSQLITE3_FLAGS="-USQLITE_ENABLE_FTS3 -USQLITE_ENABLE_FTS5 -USQLITE_ENABLE_RTREE"
-  PATH=$TOOLS/zig/bin:$PATH cargo zigbuild "${flags[@]}"
+  # Parts of SQLite and zstd that are never used. No panic unwinds through C.
+  export LIBSQLITE3_FLAGS="-USQLITE_ENABLE_FTS3 -USQLITE_ENABLE_FTS5 -USQLITE_ENABLE_RTREE -USQLITE_ENABLE_DBSTAT_VTAB \
+    -USQLITE_ENABLE_STAT4 -DSQLITE_OMIT_JSON"
+  export TARGET_CFLAGS="-fno-unwind-tables -fno-asynchronous-unwind-tables -DZSTD_EXCLUDE_BTLAZY2_BLOCK_COMPRESSOR \
+    -DZSTD_EXCLUDE_BTOPT_BLOCK_COMPRESSOR -DZSTD_EXCLUDE_BTULTRA_BLOCK_COMPRESSOR"
+  # Only what can panic keeps its unwind table.
+  export RUSTFLAGS="${RUSTFLAGS:-} -C force-unwind-tables=no"
+  # Shared code gets an unwind entry of 28 bytes, which LLVM does not count as a cost.
+  link=(-C opt-level=2 -C llvm-args=-outliner-benefit-threshold=28)
+  PATH=$TOOLS/zig/bin:$PATH cargo-zigbuild rustc "${flags[@]}" -- "${link[@]}"
 )
 
 with_collector=true
