@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::{Report, Target, percentile_ms};
 use crate::rig::{Agent, Collector, Mosquitto, Process};
 
-/// Long enough to hold one heartbeat and several rounds of the watchdog.
+/// Long enough to hold a ping and several rounds of the watchdog.
 const IDLE: Duration = Duration::from_secs(65);
 
 pub fn run(report: &mut Report) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::scene::{Mode, Radio, Scene, write_sweep_log};
 
 const RATE_HZ: f64 = 20e6;
 const SECONDS: f64 = 5.0;
-const RUNS: usize = 3;
+const RUNS: usize = 7;
 const READ_CSV: &str = "import sys, time, pandas
 start = time.perf_counter()
 pandas.read_csv(sys.argv[1], header=None)

@@ -30,8 +30,8 @@ pub fn run(report: &mut Report) -> Result<()> {
         let packets = classify(&file)?.output()?.stdout;
         ensure!(String::from_utf8_lossy(&packets).contains("SIMF"), "the capture gave no packet");
         let (ours, theirs) = (
-            time(&classify(&file)?, None, 3)?,
-            time(Command::new("tshark").arg("-r").arg(&file), None, 2)?,
+            time(&classify(&file)?, None, 5)?,
+            time(Command::new("tshark").arg("-r").arg(&file), None, 5)?,
         );
         let [rate, their_rate] = [ours, theirs].map(|cost| frames / cost.wall.as_secs_f64());
         report.ratio(

@@ -12,9 +12,12 @@ use tempfile::TempDir;
 
 use super::{Process, free_port, json_lines, wait_for, workspace};
 
-/// `rooivalk-agent`, of the same build as this program.
+/// `rooivalk-agent`, of the same build as this program unless `ROOIVALK_AGENT` names another.
 pub fn agent_command() -> Result<Command> {
-    Ok(Command::new(binaries()?.join("rooivalk-agent")))
+    Ok(Command::new(match std::env::var_os("ROOIVALK_AGENT") {
+        Some(other) => std::path::absolute(other)?,
+        None => binaries()?.join("rooivalk-agent"),
+    }))
 }
 
 /// `rooivalk-cloud`, of the same build as this program.
