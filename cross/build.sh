@@ -42,7 +42,7 @@ compile() (
     command -v micromamba >/dev/null || fail "Rust has no standard library for $1" "install rustup or micromamba"
     [[ -d $TOOLS/src-$rust ]] || micromamba create --yes --quiet --prefix "$TOOLS/src-$rust" --channel conda-forge "rust-src=$rust"
     export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$TOOLS/src-$rust/lib/rustlib/src/rust/library
-    flags+=(-Zbuild-std)
+    flags+=(-Zbuild-std -Zbuild-std-features=panic-unwind) # A stripped binary has no use for backtraces.
   fi
   # Parts of SQLite and zstd that are never used. No panic unwinds through C.
   export LIBSQLITE3_FLAGS="-USQLITE_ENABLE_FTS3 -USQLITE_ENABLE_FTS5 -USQLITE_ENABLE_RTREE -USQLITE_ENABLE_DBSTAT_VTAB \

@@ -35,6 +35,7 @@ use self::meter::Meter;
 use self::session::Habits;
 pub use self::session::refusal;
 pub use self::settings::{Encoding, Settings};
+pub use self::tls::expiry;
 use crate::Fault;
 use crate::store::Store;
 

@@ -1,5 +1,6 @@
 //! Certificates.
 
+use std::iter::successors;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,8 @@ use rooivalk_contracts::Timestamp;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
+use x509_parser::asn1_rs::{Any, FromDer};
+use x509_parser::certificate::Validity;
 
 use super::Broker;
 use super::broker::read;
@@ -39,9 +42,14 @@ fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, Fault> {
     })
 }
 
-fn expiry(certificate: &CertificateDer<'_>) -> Option<Timestamp> {
-    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
-    Some(Timestamp::from_micros(parsed.validity().not_after.timestamp().saturating_mul(1_000_000)))
+/// When a certificate runs out. Only its validity is parsed, which keeps a whole X.509 parser out of the binary.
+pub fn expiry(certificate: &CertificateDer<'_>) -> Option<Timestamp> {
+    let (_, whole) = Any::from_der(certificate).ok()?;
+    let (_, signed) = Any::from_der(whole.data).ok()?;
+    // Before it come a version, which may be left out, a serial number, an algorithm and the issuer.
+    let fields = successors(Some(signed.data), |rest| Some(Any::from_der(rest).ok()?.0));
+    let (_, validity) = fields.take(5).find_map(|field| Validity::from_der(field).ok())?;
+    Some(Timestamp::from_micros(validity.not_after.timestamp().saturating_mul(1_000_000)))
 }
 
 impl Broker {

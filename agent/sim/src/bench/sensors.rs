@@ -16,36 +16,25 @@ use crate::sound;
 const AIRCRAFT: u32 = 10;
 const FLIGHT_SECONDS: u32 = 1000;
 const SOUND_SECONDS: u32 = 600;
+const REAL_BYTES: usize = 30 << 20;
 
 /// Runs the benchmark.
 pub fn run(report: &mut Report) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("recording");
+    for name in ["parrot-anafi-beacon", "addon-module-walk", "odid-bt5-long-range"] {
+        // A pcapng file may hold any number of sections.
+        let once = std::fs::read(corpus(&format!("sensors/remote-id/{name}.pcapng"))?)?;
+        std::fs::write(&file, once.repeat(REAL_BYTES / once.len()))?;
+        compare(report, &format!("real `{name}`, repeated"), &file)?;
+    }
     for (name, transport, neighbours) in [
-        ("Wi-Fi, all Remote ID", Transport::WifiBeacon, 0),
-        ("Wi-Fi, half Remote ID", Transport::WifiBeacon, 100_000),
-        ("Bluetooth 5", Transport::Bt5, 0),
+        ("generated Wi-Fi, all Remote ID", Transport::WifiBeacon, 0),
+        ("generated Wi-Fi, half Remote ID", Transport::WifiBeacon, 100_000),
+        ("generated Bluetooth 5", Transport::Bt5, 0),
     ] {
-        let frames = write_capture(&file, transport, neighbours)? as f64;
-        let packets = classify(&file)?.output()?.stdout;
-        ensure!(String::from_utf8_lossy(&packets).contains("SIMF"), "the capture gave no packet");
-        let (ours, theirs) = (
-            time(&classify(&file)?, None, 5)?,
-            time(Command::new("tshark").arg("-r").arg(&file), None, 5)?,
-        );
-        let [rate, their_rate] = [ours, theirs].map(|cost| frames / cost.wall.as_secs_f64());
-        report.ratio(
-            &format!("`classify`, {name}: frames a second"),
-            rate,
-            ("tshark -r", their_rate),
-            Target::AtLeast(10.0),
-        );
-        report.ratio(
-            &format!("`classify`, {name}: peak MiB"),
-            ours.peak_mib,
-            ("tshark -r", theirs.peak_mib),
-            Target::None,
-        );
+        write_capture(&file, transport, neighbours)?;
+        compare(report, name, &file)?;
     }
     for (rate, channels) in [(16_000, 1), (44_100, 2)] {
         write_noise(&file, rate, channels)?;
@@ -65,14 +54,27 @@ pub fn run(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+fn compare(report: &mut Report, name: &str, capture: &Path) -> Result<()> {
+    let mut tshark = Command::new("tshark");
+    tshark.arg("-r").arg(capture);
+    let frames = tshark.output()?.stdout.iter().filter(|byte| **byte == b'\n').count() as f64;
+    let packets = classify(capture)?.output()?.stdout;
+    ensure!(String::from_utf8_lossy(&packets).contains("drone_detected"), "{name} gave no packet");
+    let costs = [time(&classify(capture)?, None, 5)?, time(&tshark, None, 5)?];
+    let [ours, theirs] = costs.map(|cost| frames / cost.wall.as_secs_f64());
+    let measure = format!("Frames a second, {name}");
+    report.ratio(&measure, ours, ("tshark -r", theirs), Target::AtLeast(10.0));
+    Ok(())
+}
+
 fn classify(file: &Path) -> Result<Command> {
     let mut command = agent_command()?;
     command.arg("classify").arg(file);
     Ok(command)
 }
 
-/// Aircraft that each report ten times a second, among the beacons of access points. Gives the frames written.
-fn write_capture(file: &Path, transport: Transport, neighbours: u32) -> Result<usize> {
+/// Aircraft that each report ten times a second, among the beacons of access points.
+fn write_capture(file: &Path, transport: Transport, neighbours: u32) -> Result<()> {
     let (site, start) = ("56,-1".parse::<Position>()?, Timestamp::from_seconds(1.8e9));
     let flight = |index: u32| {
         let east_m = 100.0 * f64::from(index);
@@ -97,8 +99,7 @@ fn write_capture(file: &Path, transport: Transport, neighbours: u32) -> Result<u
         .flat_map(|index| flight(index).frames())
         .chain((0..neighbours).map(neighbour))
         .collect();
-    std::fs::write(file, pcap(&frames))?;
-    Ok(frames.len())
+    Ok(std::fs::write(file, pcap(&frames))?)
 }
 
 /// The work is the same for any sound but silence.

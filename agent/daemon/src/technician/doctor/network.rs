@@ -5,7 +5,6 @@ use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use rooivalk_contracts::Timestamp;
 use rumqttc::ConnectionError;
 use rustls::ClientConnection;
 use rustls::pki_types::ServerName;
@@ -13,7 +12,7 @@ use rustls::pki_types::ServerName;
 use super::{Chart, Verdict};
 use crate::Fault;
 use crate::technician::screen::to_the_second;
-use crate::uplink::{Broker, BrokerUrl};
+use crate::uplink::{Broker, BrokerUrl, expiry};
 
 const MOST_ADDRESSES: usize = 4;
 const EXPIRY_WARNING: Duration = Duration::from_secs(14 * 86_400);
@@ -100,9 +99,9 @@ fn shake_hands(broker: &Broker, mut socket: TcpStream) -> Result<Verdict, Fault>
     connection.send_close_notify();
     let _ = connection.write_tls(&mut socket);
     let certificate = connection.peer_certificates().and_then(<[_]>::first);
-    let parsed = certificate.and_then(|der| x509_parser::parse_x509_certificate(der).ok());
-    let Some((_, parsed)) = parsed else { return Ok(Verdict::Ok(format!("trusted for {host}"))) };
-    let end = Timestamp::from_seconds(parsed.validity().not_after.timestamp() as f64);
+    let Some(end) = certificate.and_then(expiry) else {
+        return Ok(Verdict::Ok(format!("trusted for {host}")));
+    };
     Ok(if end < crate::clock::wall() + EXPIRY_WARNING {
         let what = format!("the broker's certificate expires soon, at {}", to_the_second(end));
         Verdict::Warn(Fault::new(what, "have the cloud team renew it"))
