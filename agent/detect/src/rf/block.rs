@@ -88,6 +88,8 @@ pub(super) struct Spectrograph {
     window: Vec<f32>,
     frames: Vec<Complex32>,
     spectra: Vec<Complex32>,
+    /// The three middle bins of every frame in the block.
+    middles: Vec<[Complex32; 3]>,
 }
 
 impl Spectrograph {
@@ -104,14 +106,19 @@ impl Spectrograph {
         block.tiles.resize(rows.div_ceil(ROWS_PER_TILE) * bins, 0.0);
         block.mean.resize(bins, 0.0);
 
-        let tiles = block.bytes.chunks(row_bytes * ROWS_PER_TILE).zip(block.tiles.chunks_mut(bins));
-        for ((bytes, tile), rows) in tiles.zip(block.rows.chunks_mut(bins * ROWS_PER_TILE)) {
-            for (bytes, row) in bytes.chunks(row_bytes).zip(rows.chunks_mut(bins)) {
-                format.decode(bytes, &mut self.frames);
-                multiply(as_floats_mut(&mut self.frames), &self.window);
-                self.transforms.run(&*fft, &mut self.frames, &mut self.spectra);
-                add_powers(&self.spectra, row);
-            }
+        self.middles.clear();
+        for (bytes, row) in block.bytes.chunks(row_bytes).zip(block.rows.chunks_mut(bins)) {
+            format.decode(bytes, &mut self.frames);
+            multiply(as_floats_mut(&mut self.frames), &self.window);
+            self.transforms.run(&*fft, &mut self.frames, &mut self.spectra);
+            add_powers(&self.spectra, row);
+            let frames = self.spectra.chunks(bins);
+            self.middles.extend(frames.filter_map(|frame| frame[bins / 2 - 1..].first_chunk()));
+        }
+        remove_dc_spike(&self.middles, &mut block.rows, bins);
+        for (rows, tile) in
+            block.rows.chunks(bins * ROWS_PER_TILE).zip(block.tiles.chunks_mut(bins))
+        {
             average(rows, tile);
         }
         average(&block.tiles, &mut block.mean);
@@ -129,6 +136,30 @@ impl Spectrograph {
         self.window = (0..bins * FRAMES_PER_ROW).flat_map(|n| [weight(n); 2]).collect();
         self.frames = vec![Complex32::ZERO; bins * FRAMES_PER_ROW];
         self.spectra = self.frames.clone();
+    }
+}
+
+/// Takes the receiver's offset out of the middle bins, where it would hide a thin link.
+fn remove_dc_spike(middles: &[[Complex32; 3]], rows: &mut [f32], bins: usize) {
+    const FRAMES: usize = FRAMES_PER_ROW * ROWS_PER_TILE;
+    let mean = |frames: &[[Complex32; 3]]| {
+        frames.iter().map(|[_, middle, _]| middle).sum::<Complex32>() / frames.len() as f32
+    };
+    let tiles = middles.as_chunks::<FRAMES>().0.iter().map(|tile| {
+        let offset = mean(tile);
+        (tile.iter().map(|[_, middle, _]| (middle - offset).norm_sqr()).sum::<f32>(), offset)
+    });
+    // The quietest tile shows it best. A carrier just off the centre is as steady there, but turns.
+    let quietest = tiles.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, offset)| offset);
+    let Some(offset) = quietest.filter(|it| (mean(middles) - it).norm_sqr() < it.norm_sqr()) else {
+        return;
+    };
+    // The window spreads it over three bins.
+    let spike = [offset * -0.5, offset, offset * -0.5];
+    for (row, frames) in rows.chunks_mut(bins).zip(middles.as_chunks::<FRAMES_PER_ROW>().0) {
+        for (bin, power) in row[bins / 2 - 1..][..3].iter_mut().enumerate() {
+            *power = frames.iter().map(|frame| (frame[bin] - spike[bin]).norm_sqr()).sum();
+        }
     }
 }
 
@@ -181,5 +212,15 @@ mod tests {
         let peak = (0..grid.bins).max_by(|a, b| block.mean[*a].total_cmp(&block.mean[*b])).unwrap();
         assert_eq!(grid.frequency_at(peak as f64 + 0.5), 2442e6);
         assert!((block.mean.iter().sum::<f32>() / grid.bins as f32 - 1.0).abs() < 1e-3);
+    }
+
+    #[test]
+    fn an_offset_is_removed_and_a_weaker_tone_beside_it_kept() {
+        let grid = Grid::new(SampleFormat::Cf32, Tuning::new(2437e6, 20e6).unwrap(), 0.0);
+        let mut block = Block::new(grid);
+        let samples = (0..16_384).map(|n| Complex32::cis(TAU * n as f32 / 1024.0) + 30.0);
+        block.bytes = samples.flat_map(|x| [x.re, x.im]).flat_map(f32::to_le_bytes).collect();
+        Spectrograph::default().fill(&mut block);
+        assert!((block.mean.iter().sum::<f32>() / grid.bins as f32 - 1.0).abs() < 1e-2);
     }
 }

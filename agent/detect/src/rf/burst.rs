@@ -33,6 +33,8 @@ pub(super) struct Burst {
     pub hidden_before: f64,
     /// The same after `end`.
     pub hidden_after: f64,
+    /// When something first hid it, or else its end.
+    pub first_hidden: f64,
     /// The longest time for which nothing hid it.
     pub clear: Range<f64>,
     /// The band that holds nine tenths of its power.

@@ -33,6 +33,8 @@ pub(super) struct Classifier {
     emitters: Emitters,
     inspector: Inspector,
     search_balance: f64,
+    /// Bursts that overlap in time pay for it once, or a signal in many pieces would use up the balance at once.
+    paid_until: f64,
 }
 
 impl Classifier {
@@ -46,6 +48,7 @@ impl Classifier {
             emitters: Emitters::new(sensor, epoch),
             inspector: Inspector::default(),
             search_balance: SEARCH_SAVINGS_S,
+            paid_until: 0.0,
         }
     }
 
@@ -55,7 +58,7 @@ impl Classifier {
             *self.history = History::default();
             self.emitters.forget();
         }
-        (self.now, self.search_balance) = (origin, SEARCH_SAVINGS_S);
+        (self.now, self.search_balance, self.paid_until) = (origin, SEARCH_SAVINGS_S, origin);
     }
 
     pub fn take(&mut self, batch: &mut Batch, sink: Sink) {
@@ -124,7 +127,8 @@ impl Classifier {
             && burst.look.droneid_sync.is_none()
             && DJI.iter().any(|band| band.overlaps(burst.band));
         if is_in_doubt && self.search_balance > 0.0 {
-            self.search_balance -= burst.length();
+            self.search_balance -= (burst.end - burst.start.max(self.paid_until)).max(0.0);
+            self.paid_until = self.paid_until.max(burst.end);
             self.history.note_lte_search(burst, self.inspector.lte_sync(burst, excerpt));
         }
     }

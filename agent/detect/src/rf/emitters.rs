@@ -72,7 +72,8 @@ impl Entry {
 
     /// A few odd scraps are no emitter.
     fn is_worth_reporting(&self) -> bool {
-        self.bursts > 0 && (self.class.role != Role::Unexplained || self.airtime > 1e-3)
+        let is_vague = self.class.role != Role::Traffic && is_guess(self.class, &self.verdict);
+        self.bursts > 0 && (!is_vague || self.airtime > 1e-3)
     }
 }
 

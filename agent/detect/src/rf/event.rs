@@ -17,7 +17,7 @@ pub enum Event<'a> {
 }
 
 /// The spectrogram of one block. Power is linear, and white noise of power 1 reads 1 in every bin.
-/// Bins run from low to high, and bin `bins / 2` is at the centre frequency.
+/// Bins run from low to high, and bin `bins / 2` is at the centre frequency. A steady DC offset is left out.
 #[derive(Debug, Clone, Copy)]
 pub struct Spectrum<'a> {
     /// When the first row starts.

@@ -16,7 +16,7 @@ pub(super) struct History {
     narrow: [HistoryBuf<Burst, 192>; 3],
     wide: HistoryBuf<Burst, 64>,
     steady: HistoryBuf<Burst, 32>,
-    /// Bursts with wide 15 kHz OFDM or a line comb.
+    /// Bursts with wide 15 kHz OFDM, DroneID's codes or a line comb.
     structured: HistoryBuf<Burst, 64>,
     /// When and where each search for LTE's sync symbol was made, and the last that found it.
     searches: HistoryBuf<(f64, Band), 64>,
@@ -36,6 +36,7 @@ impl History {
             self.steady.write(burst.clone());
         }
         if burst.look.line_comb.is_some()
+            || burst.look.droneid_sync.is_some()
             || burst.shape != Shape::Narrow && burst.look.has_wide_ofdm()
         {
             self.structured.write(burst.clone());
@@ -79,6 +80,15 @@ impl History {
             other.band.overlaps(burst.band)
                 && other.end > burst.start - seconds
                 && other.start < burst.end + seconds
+        })
+    }
+
+    /// Bursts of wide 15 kHz OFDM at the same time as `burst`, anywhere in the span.
+    pub fn wide_ofdm_during<'a>(&'a self, burst: &'a Burst) -> impl Iterator<Item = &'a Burst> {
+        self.structured.iter().filter(|other| {
+            (other.look.has_wide_ofdm() || other.look.droneid_sync.is_some())
+                && other.end > burst.start
+                && other.start < burst.end
         })
     }
 

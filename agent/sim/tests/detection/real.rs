@@ -26,6 +26,15 @@ fn each_recording_gives_its_own_drone_and_no_other() {
 
 #[test]
 #[ignore = "needs the radio corpus"]
+fn only_wifi_is_called_wifi() {
+    for recording in recordings().unwrap() {
+        let is_called_wifi = recording.run().unwrap().classes().contains("wifi");
+        assert_eq!(is_called_wifi, recording.name.starts_with("wifi"), "{}", recording.name);
+    }
+}
+
+#[test]
+#[ignore = "needs the radio corpus"]
 fn what_is_no_drone_stays_none_if_said_to_be_in_a_drone_band() {
     for recording in recordings().unwrap().iter().filter(|recording| recording.drone.is_none()) {
         let bytes = std::fs::read(&recording.path).unwrap();

@@ -20,7 +20,9 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
         .filter(|other| off_lattice(burst.start - other.start, BLUETOOTH_SLOT_S).abs() < 35e-6);
     let is_odd = |burst: &Burst| burst.band.off_raster(2403e6, 2e6) < 300e3;
     let count = in_step.clone().count();
-    let fits = count >= 2 && count * 4 >= earlier.count() && in_step.chain([burst]).any(is_odd);
+    let hops = in_step.clone().any(|other| !other.shares_channel(burst));
+    let fits =
+        hops && count >= 2 && count * 4 >= earlier.count() && in_step.chain([burst]).any(is_odd);
     fits.then(|| Verdict::new(if count >= 8 { 0.85 } else { 0.65 }).hopping())
 }
 

@@ -43,10 +43,7 @@ const LORA: Link = Link {
 };
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    let lora = || {
-        LORA.fit_hopping(burst, history)
-            .filter(|train| train.repeats == 0 && !dwells(burst, history))
-    };
+    let lora = || LORA.fit_hopping(burst, history).filter(|_| !dwells(burst, history));
     [FSK, MEASURED_FSK]
         .iter()
         .find_map(|link| link.fit_hopping(burst, history))
@@ -56,9 +53,11 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
 
 /// ExpressLRS also hops every 20 or 40 ms, but sends several packets on each channel.
 fn dwells(burst: &Burst, history: &History) -> bool {
-    let chirps = history.alike(burst, 1.0).filter(|other| other.look.chirp_slope.is_some());
+    let chirps = [burst].into_iter().chain(history.alike(burst, 1.0));
+    let chirps = chirps.filter(|it| it.look.chirp_slope.is_some() && it.length() > 3e-3);
     chirps.clone().zip(chirps.skip(1)).any(|(later, earlier)| {
-        later.shares_channel(earlier)
+        // Crossfire's own channels overlap.
+        (later.band.center() - earlier.band.center()).abs() < 100e3
             && later.start - earlier.start < 21e-3
             && (later.length() / earlier.length() - 1.0).abs() < 0.1
     })

@@ -21,6 +21,7 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     // A stronger frame may have wiped out a code symbol, which leaves the outline.
     let has_outline = burst.shape == Shape::Wide
         && ofdm.is_wide
+        && ofdm.correlation > 0.35
         && burst.is_whole()
         && (535e-6..=690e-6).contains(&burst.length())
         && (6.5e6..=9.6e6).contains(&burst.width())

@@ -21,7 +21,7 @@ const LORA_900: [(f64, f64); 6] =
 const FLRC: Link = Link {
     bands: &[ISM_2400],
     spread_hz: 80e6,
-    widths_hz: 260e3..=900e3,
+    widths_hz: 200e3..=900e3,
     lengths_s: 310e-6..=470e-6,
     period_s: 1e-3,
     pair_s: None,

@@ -13,8 +13,10 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     if !is_packet(burst) || history.has_lte_at(burst) {
         return None;
     }
+    // Among other signals a wide one is seen in pieces, and is wider than the largest of them.
+    let is_crowded = burst.on_wide || burst.was_interrupted();
     let is_part_of_wider =
-        history.structured_near(burst, 0.0).any(|other| other.look.has_wide_ofdm());
+        history.wide_ofdm_during(burst).any(|other| is_crowded || other.band.overlaps(burst.band));
     let hops =
         history.alike(burst, 0.25).filter(|other| is_packet(other) && !other.shares_channel(burst));
     let packets = 1 + hops.count();

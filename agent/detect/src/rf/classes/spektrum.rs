@@ -21,7 +21,7 @@ const LINK: Link = Link {
     look_alikes: LookAlikes::Many,
     // Chips keyed in phase dip in power at each change, though not as noise does.
     modulation: |look| {
-        look.chirp_slope.is_none() && look.envelope.is_some_and(|envelope| envelope < 1.65)
+        look.chirp_slope.is_none() && look.envelope.is_some_and(|envelope| envelope < 1.78)
     },
 };
 

@@ -15,7 +15,8 @@ fn test(burst: &Burst, _: &History) -> Option<Verdict> {
     if !burst.band.is_in(&BANDS) || burst.look.ofdm.is_some() || burst.look.line_comb.is_some() {
         return None;
     }
-    if burst.look.wifi_prefix {
+    // A narrow packet whose bits repeat can mimic the prefix, if the view is too narrow to tell.
+    if burst.look.wifi_prefix && (burst.width() > 3e6 || burst.shape == Shape::Wide) {
         return Some(Verdict::new(0.9));
     }
     let is_frame =

@@ -59,6 +59,7 @@ impl Survey {
             end,
             hidden_before: f64::INFINITY,
             hidden_after: f64::INFINITY,
+            first_hidden: end,
             clear: start..end,
             snr,
             level: (snr + 1.0) * noise,

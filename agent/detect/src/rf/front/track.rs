@@ -17,6 +17,7 @@ pub(super) struct Track {
     /// Running means of its runs.
     pub strength: f32,
     pub peak: f32,
+    breadth: f32,
     /// The number of rows that it was seen in, and the first and last of them.
     pub hits: u32,
     pub first_row: u64,
@@ -31,6 +32,7 @@ pub(super) struct Track {
     /// Its strength in the first and last rows, which it filled only in part.
     edges: (f32, f32),
     opening_strength: f32,
+    first_hidden: Option<u64>,
     clear_since: u64,
     clearest: Range<u64>,
     on_wide: bool,
@@ -44,6 +46,7 @@ impl Track {
             bins: run.bins.clone(),
             strength: 0.0,
             peak: 0.0,
+            breadth: 0.0,
             hits: 0,
             first_row: row,
             last_row: row,
@@ -53,6 +56,7 @@ impl Track {
             slot,
             edges: (run.strength, 0.0),
             opening_strength: run.strength,
+            first_hidden: None,
             clear_since: row,
             clearest: row..row,
             on_wide: true,
@@ -77,6 +81,11 @@ impl Track {
         }
     }
 
+    /// Whether runs of this many `bins` are too broad to be it alone.
+    pub fn is_swamped_by(&self, bins: usize) -> bool {
+        self.shape == Shape::Narrow && self.hits >= 4 && bins as f32 > 1.4 * self.breadth + 3.0
+    }
+
     pub fn touches(&self, run: &Run) -> bool {
         run.bins.start <= self.bins.end && self.bins.start <= run.bins.end
     }
@@ -90,13 +99,16 @@ impl Track {
                 || measured.narrow.iter().any(|other| other.strength > power);
         }
         self.bins = self.bins.start.min(run.bins.start)..self.bins.end.max(run.bins.end);
-        let bins = self.with_skirts(ratios.len());
+        // Bins far from the run may hold the ripple of another signal.
+        let all = self.with_skirts(ratios.len());
+        let bins = all.start.max(run.bins.start.saturating_sub(3))..all.end.min(run.bins.end + 3);
         // A strong narrow signal on top of a wide one must not pass for its middle.
         let highest = 4.0 * run.peak;
         for (sum, ratio) in spectrum[bins.clone()].iter_mut().zip(&ratios[bins]) {
             *sum += smaller(*ratio, highest) - run.ground;
         }
         self.hits += 1;
+        self.breadth += (run.bins.len() as f32 - self.breadth) / self.hits.min(8) as f32;
         if self.hits <= 2 {
             (self.strength, self.peak) = (self.strength.max(run.strength), self.peak.max(run.peak));
         } else {
@@ -108,6 +120,7 @@ impl Track {
             self.opening_strength = self.strength;
         }
         if self.hidden_after > 0.0 {
+            self.first_hidden.get_or_insert(self.last_row);
             self.clear_since = row;
         }
         if row + 1 - self.clear_since >= self.clearest.end - self.clearest.start {
@@ -140,6 +153,7 @@ impl Track {
             end: grid.time_of_row(end),
             hidden_before: self.hidden_before * grid.row_seconds(),
             hidden_after: self.hidden_after * grid.row_seconds(),
+            first_hidden: time(self.first_hidden.unwrap_or(u64::MAX)),
             clear: time(self.clearest.start)..time(self.clearest.end),
             truncated: to_edge < 0.25 * band.width().min(8e6) + grid.bin_hz(),
             on_wide: self.on_wide,

@@ -147,6 +147,7 @@ impl Tracker {
 
     fn fate(&self, track: &Track, row: &Row, runs: &[Run], claimed: &mut u32) -> Fate {
         let touching = runs.iter().enumerate().filter(|(_, run)| track.touches(run));
+        let breadth = touching.clone().map(|(_, run)| run.bins.len()).sum();
         let found =
             touching.map(|(index, run)| (1 << index, run.clone())).reduce(|(bits, a), (bit, b)| {
                 let strength = match track.shape {
@@ -166,6 +167,11 @@ impl Tracker {
             Some((_, run)) if track.hits > 1 && run.strength > track.strength * OTHER_SIGNAL => {
                 hidden
             }
+            Some((_, run))
+                if track.is_swamped_by(breadth) && run.strength > 0.7 * track.strength =>
+            {
+                hidden
+            }
             Some((bits, run))
                 if bits & *claimed == 0 && run.strength * OTHER_SIGNAL > track.strength =>
             {
@@ -177,9 +183,10 @@ impl Tracker {
         }
     }
 
-    /// A slow chirp is a thin line that leaps from one edge of its channel to the other.
+    /// A slow chirp is a thin line that leaps from one edge of its channel to the other. Once a track has
+    /// covered its channel, what lies beside it is something else.
     fn wrapped_chirp(&self, track: &Track, runs: &[Run]) -> Option<(u32, Run)> {
-        if track.shape != Shape::Narrow || track.hidden_after > 0.0 {
+        if track.shape != Shape::Narrow || track.hidden_after > 0.0 || track.hits > 12 {
             return None;
         }
         let fits = |run: &Run| {

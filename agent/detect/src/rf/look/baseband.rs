@@ -106,7 +106,12 @@ impl Downconverter {
         let low = bin_at(band.low).min(size - width);
         let center = low + width / 2;
         // The tests on narrow bursts need some samples to a symbol, and can afford them.
-        let oversampling = if band.width() < 2.5e6 { 1.7 } else { 1.0 };
+        let oversampling = match band.width() {
+            // The second harmonic of the symbol rate must not fold back.
+            ..300e3 => 2.6,
+            ..2.5e6 => 1.7,
+            _ => 1.0,
+        };
         let small = ((width as f64 * oversampling) as usize).next_power_of_two().clamp(32, size);
         let (forward, inverse) = (self.transforms.forward(size), self.transforms.inverse(small));
         self.segment.resize(size, Complex32::ZERO);

@@ -1,5 +1,7 @@
 //! The envelope of a burst, and the symbol rate of FSK.
 
+use std::ops::Range;
+
 use super::baseband::Baseband;
 use crate::rf::Complex32;
 use crate::rf::block::Transforms;
@@ -47,12 +49,16 @@ pub(super) fn baud(
     let bin_at = |share: f64| {
         ((share * baseband.width_hz / baseband.rate_hz * len as f64) as usize).min(len / 2)
     };
-    let (power, line) =
-        (bin_at(0.15)..bin_at(1.0)).map(|bin| (spectrum[bin].norm_sqr().to_bits(), bin)).max()?;
-    let around = &spectrum[line * 3 / 4..line * 5 / 4 + 1];
-    let ground = around.iter().map(|bin| bin.norm()).sum::<f32>() / around.len() as f32;
-    (f32::from_bits(power) > LINE * ground * ground)
-        .then(|| line as f64 * baseband.rate_hz / len as f64)
+    let strongest = |bins: Range<usize>| bins.max_by_key(|bin| spectrum[*bin].norm_sqr().to_bits());
+    let stands_out = |line: &usize| {
+        let around = &spectrum[line * 3 / 4..line * 5 / 4 + 1];
+        let ground = around.iter().map(|bin| bin.norm()).sum::<f32>() / around.len() as f32;
+        spectrum[*line].norm_sqr() > LINE * ground * ground
+    };
+    let line = strongest(bin_at(0.15)..bin_at(1.0)).filter(stands_out)?;
+    // With a wide deviation the second harmonic can be the stronger.
+    let fundamental = strongest(line / 2..line / 2 + 2).filter(stands_out);
+    Some(fundamental.unwrap_or(line) as f64 * baseband.rate_hz / len as f64)
 }
 
 #[cfg(test)]

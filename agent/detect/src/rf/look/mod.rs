@@ -22,6 +22,7 @@ use super::{Complex32, Excerpt};
 const SHORTEST_S: f64 = 300e-6;
 /// A short burst is examined whole, with as much of what was hidden as a DroneID burst could fill.
 const SHORT_S: f64 = 700e-6;
+const THINNEST_LINK_HZ: f64 = 110e3;
 /// Whatever is this much stronger than a wide burst is something else, and is turned down.
 const LOUDEST: f32 = 6.0;
 
@@ -106,7 +107,10 @@ pub(super) fn time_to_examine(burst: &Burst) -> Range<f64> {
 
 pub(super) fn band_to_examine(burst: &Burst) -> Band {
     let width = match burst.shape {
-        Shape::Narrow => 1.25 * burst.width() + 0.8 * burst.bin_hz(),
+        // A width of less than a bin or two is only a guess.
+        Shape::Narrow => (1.25 * burst.width() + 0.8 * burst.bin_hz())
+            .max(2.2 * burst.bin_hz())
+            .max(THINNEST_LINK_HZ),
         // The floor shows only the part of analog video that every line visits.
         Shape::Steady if burst.width() > 400e3 && burst.band.is_in(&ANALOG_VIDEO) => {
             (1.12 * burst.width()).max(8e6)

@@ -165,9 +165,13 @@ pub(super) fn has_wifi_prefix(baseband: &Baseband) -> bool {
     let chance =
         3.5 / (samples.len() as f32 * (baseband.width_hz / baseband.rate_hz) as f32).sqrt();
     baseband.width_hz > 1.5e6
-        && [3.2e-6, 6.4e-6, 12.8e-6]
-            .into_iter()
-            .any(|lag_s| likeness(lag_s) > chance.max(2.5 * likeness(lag_s + 1.3e-6)))
+        && [3.2e-6, 6.4e-6, 12.8e-6].into_iter().any(|lag_s| {
+            let prefix = likeness(lag_s);
+            // A narrow signal may repeat at that lag by chance, but is still more alike at a short one.
+            prefix > chance
+                && prefix > 2.5 * likeness(lag_s + 1.3e-6)
+                && prefix > 0.6 * likeness(0.48e-6)
+        })
 }
 
 #[cfg(test)]

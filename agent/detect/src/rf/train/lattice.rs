@@ -25,6 +25,8 @@ pub(super) struct Lattice<'a> {
     pub period_s: f64,
     /// How far the packets stray from their places.
     pub scatter: f64,
+    /// The chance that one sharply timed packet would lie on it, and that all of them would.
+    pub hit: f64,
     pub chance: f64,
 }
 
@@ -72,7 +74,7 @@ impl<'a> Lattice<'a> {
         let periods =
             1.0 + (period_s - link.period_s).abs() * (oldest.slot - newest.slot) / scatter;
         let choices: f64 = (1..placed.len()).map(|n| (tried - n) as f64 / n as f64).product();
-        Some(Self { placed, period_s, scatter, chance: hits * periods * choices })
+        Some(Self { placed, period_s, scatter, hit: hit(0.0), chance: hits * periods * choices })
     }
 }
 

@@ -6,22 +6,27 @@
 
 mod lattice;
 mod packets;
+mod slots;
 
 use std::ops::RangeInclusive;
 
 use self::lattice::{Lattice, Placed};
-use self::packets::{MOST_PACKETS, Packet};
-use super::band::{Band, off_lattice};
+use self::packets::MOST_PACKETS;
+pub(super) use self::slots::BLUETOOTH_SLOT_S;
+use self::slots::Slots;
+use super::band::Band;
 use super::burst::Burst;
 use super::classes::Verdict;
 use super::history::History;
 use super::look::Look;
 
-/// Bluetooth of both kinds keeps to multiples of this, and no control link but LoRa ones does.
-pub(super) const BLUETOOTH_SLOT_S: f64 = 625e-6;
 /// How far a period may lie from the table's: in any fit, and in one with many hops.
 const PERIOD_ERROR: f64 = 0.005;
 const PROVEN_PERIOD_ERROR: f64 = 0.025;
+/// The preamble of a LoRa packet alone has more chirps than this.
+const FEWEST_SWEEPS: f64 = 6.0;
+/// A toy's packets are shorter, but merge into longer bursts when the pauses between them are hidden.
+const SHORTEST_CLEAR_S: f64 = 270e-6;
 
 /// How much else looks like one packet of a link, and so how much its timing has to prove.
 #[derive(Clone, Copy)]
@@ -80,9 +85,23 @@ impl Train {
 impl Link {
     /// The train that `newest` ends, if there is one.
     pub fn fit(&self, newest: &Burst, history: &History) -> Option<Train> {
-        let packets =
-            packets::gather(self, newest, history).filter(|it| it.len() >= self.fewest())?;
-        let lattice = Lattice::fit(self, &packets).filter(|it| it.placed.len() >= self.fewest())?;
+        // Scraps whose looks were spoilt may complete a train, or may drown it in chances.
+        self.fit_among(newest, history, &|burst| {
+            self.can_judge(burst) && (self.modulation)(&burst.look)
+        })
+        .or_else(|| self.fit_among(newest, history, &|_| true))
+    }
+
+    fn fit_among(
+        &self,
+        newest: &Burst,
+        history: &History,
+        admits: &dyn Fn(&Burst) -> bool,
+    ) -> Option<Train> {
+        let packets = packets::gather(self, newest, history, admits)
+            .filter(|it| it.len() >= self.fewest())?;
+        let mut lattice =
+            Lattice::fit(self, &packets).filter(|it| it.placed.len() >= self.fewest())?;
         let most_chance = match self.look_alikes {
             LookAlikes::Many => 2e-5,
             LookAlikes::Few => 2e-3,
@@ -97,17 +116,15 @@ impl Link {
             lattice.placed.chunk_by(|a, b| a.shares_channel(b) && b.slot - a.slot < longest_stay);
         let overstays: usize = stays.clone().map(<[_]>::len).filter(|len| *len > self.dwell).sum();
         let hops: heapless::Vec<&Placed, MOST_PACKETS> = stays.filter_map(<[_]>::last).collect();
-        let on_slots = on_bluetooth_slots(&hops, lattice.scatter);
-        // Scraps with hidden ends fit nearly anywhere, and must not outvote the packets that are timed sharply.
-        let sharp =
-            hops.iter().filter(|it| it.packet.slack == 0.0 && it.packet.burst.is_whole()).count();
-        let is_bluetooth =
-            on_slots >= (sharp * 3).div_ceil(4).max(4).min(sharp.max(3)).min(hops.len());
-        let is_proven = hops.len() >= 10 && on_slots * 2 <= hops.len();
+        let slots = Slots::of(&hops, lattice.scatter);
+        lattice.chance *=
+            (slots::CHANCE_IN_STEP / lattice.hit).max(1.0).powi(slots.followers as i32);
+        let is_proven = hops.len() >= 10 && slots.most_in_step * 2 <= hops.len();
         let period_error = if is_proven { PROVEN_PERIOD_ERROR } else { PERIOD_ERROR };
         let fits = (lattice.period_s / self.period_s - 1.0).abs() < period_error
             && overstays * 2 < lattice.placed.len()
-            && !is_bluetooth;
+            && lattice.chance <= most_chance
+            && !slots.explain_it();
         fits.then(|| self.describe(&lattice, &hops))
     }
 
@@ -123,13 +140,25 @@ impl Link {
         }
     }
 
-    /// Other signals spoil some looks, and the span's edge spoils the shape of some packets.
+    /// Other signals spoil some looks.
     fn has_modulation(&self, placed: &[Placed]) -> bool {
-        let count =
-            |test: &dyn Fn(&Packet) -> bool| placed.iter().filter(|it| test(&it.packet)).count();
-        let confirmed =
-            count(&|packet| (self.modulation)(&packet.burst.look) && !packet.burst.truncated);
-        confirmed >= 2 && confirmed * 2 >= count(&|packet| packet.burst.look.envelope.is_some())
+        let bursts = placed.iter().map(|it| it.packet.burst);
+        let judged = bursts.filter(|burst| self.can_judge(burst));
+        let confirmed = judged.clone().filter(|burst| (self.modulation)(&burst.look)).count();
+        confirmed >= 2 && confirmed * 2 >= judged.count()
+    }
+
+    /// Whether the look at `burst` speaks for or against the link. The span's edge spoils a packet's shape, a
+    /// scrap may be of anything, and a burst that ran on may have been looked at where it was something else.
+    fn can_judge(&self, burst: &Burst) -> bool {
+        let lengths = 0.4 * self.lengths_s.start()..=*self.lengths_s.end();
+        // An oven's carrier sweeps too, but only once.
+        let sweeps = burst.look.chirp_slope.map(|slope| slope * burst.length() / burst.width());
+        burst.look.envelope.is_some()
+            && !burst.truncated
+            && lengths.contains(&burst.length())
+            && burst.clear.end - burst.clear.start > SHORTEST_CLEAR_S
+            && sweeps.is_none_or(|sweeps| sweeps > FEWEST_SWEEPS)
     }
 
     fn describe(&self, lattice: &Lattice, hops: &[&Placed]) -> Train {
@@ -151,7 +180,8 @@ impl Link {
             || matches!(self.look_alikes, LookAlikes::Few) && channels >= 4;
         let is_enough = match channels {
             1 => hops.len() >= 10 && gaps.sum::<u64>() >= 8 * hops.len() as u64,
-            2 => hops.len() >= if is_cyclic { 5 } else { 8 },
+            2 if is_cyclic || hops.iter().all(|it| it.packet.burst.is_whole()) => hops.len() >= 5,
+            2 => hops.len() >= 8,
             _ => hops.len() >= self.fewest(),
         };
         Train {
@@ -167,20 +197,6 @@ impl Link {
             chance: lattice.chance,
         }
     }
-}
-
-/// The most hops that look like Bluetooth and keep to its slots together.
-fn on_bluetooth_slots(hops: &[&Placed], scatter: f64) -> usize {
-    let is_alike = |it: &&&Placed| {
-        let burst = it.packet.burst;
-        burst.width() > 250e3 && burst.length() < 3e-3 && burst.look.chirp_slope.is_none()
-    };
-    let tolerance = (2.0 * scatter).clamp(30e-6, 60e-6);
-    let in_step = |a: &Packet, b: &Packet| {
-        off_lattice(a.age - b.age, BLUETOOTH_SLOT_S).abs() < tolerance + b.slack
-    };
-    let sharp = hops.iter().filter(is_alike).filter(|it| it.packet.slack == 0.0);
-    sharp.map(|a| hops.iter().filter(|b| in_step(&a.packet, &b.packet)).count()).max().unwrap_or(0)
 }
 
 fn common_divisor(a: u64, b: u64) -> u64 {

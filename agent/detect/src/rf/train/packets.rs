@@ -24,16 +24,18 @@ pub(super) fn gather<'a>(
     link: &Link,
     newest: &'a Burst,
     history: &'a History,
+    admits: &dyn Fn(&Burst) -> bool,
 ) -> Option<Packets<'a>> {
-    if !is_candidate(link, newest) {
+    let is_wanted = |burst: &Burst| admits(burst) && is_candidate(link, burst);
+    if !is_wanted(newest) {
         return None;
     }
     let in_view = (newest.span_hz / link.spread_hz).min(1.0);
     let reach = (64.0 * link.period_s / in_view).min(10.0);
-    let others = history.alike(newest, reach).filter(|burst| is_candidate(link, burst));
+    let others = history.alike(newest, reach).filter(|burst| is_wanted(burst));
     let all = [newest].into_iter().chain(others).take(3 * MOST_PACKETS);
 
-    // All packets of a link have one length, which a burst that was seen whole tells.
+    // All packets of a link have one length, which a burst that was seen whole tells, or else the longest.
     let around = |length: f64| {
         let error = 1.2 * newest.resolution + 0.04 * length;
         length - error..=length + error
@@ -41,7 +43,12 @@ pub(super) fn gather<'a>(
     let whole = all.clone().filter(|burst| burst.is_whole()).map(Burst::length);
     let length = whole
         .filter(|length| link.lengths_s.contains(length))
-        .find(|length| lasts(link, newest, around(*length)));
+        .find(|length| lasts(link, newest, around(*length)))
+        .or_else(|| {
+            let modulated = all.clone().filter(|burst| (link.modulation)(&burst.look));
+            let lengths = modulated.map(Burst::length).filter(|it| link.lengths_s.contains(it));
+            lengths.filter(|length| lasts(link, newest, around(*length))).reduce(f64::max)
+        });
     let (shortest, longest) =
         length.map_or(link.lengths_s.clone().into_inner(), |length| (length, length));
 
@@ -83,9 +90,13 @@ fn is_candidate(link: &Link, burst: &Burst) -> bool {
         && (!is_look_sound || burst.was_interrupted() || (link.modulation)(&burst.look))
 }
 
-/// Packets on one channel merge when the pause between them is hidden.
+/// A burst runs on into whatever is on its channel when a cover lifts, be it the next packet or a stranger.
 fn lasts(link: &Link, burst: &Burst, lengths: RangeInclusive<f64>) -> bool {
     let most_merged = if burst.was_interrupted() { link.dwell } else { 1 };
     let mut extras = (0..most_merged).map(|merged| merged as f64 * link.period_s);
-    extras.any(|extra| burst.may_last(lengths.start() + extra..=lengths.end() + extra))
+    let ran_on = burst.hidden_before == 0.0
+        && burst.length() > *lengths.end()
+        && burst.length() < 4.0 * lengths.end().max(1.5e-3)
+        && burst.first_hidden - burst.start < *lengths.end();
+    ran_on || extras.any(|extra| burst.may_last(lengths.start() + extra..=lengths.end() + extra))
 }
