@@ -16,6 +16,9 @@ pub(super) const DJI: [Band; 3] = [ISM_2400, Band::mhz(5150.0, 5250.0), Band::mh
 pub(super) const ANALOG_VIDEO: [Band; 3] =
     [Band::mhz(1070.0, 1370.0), Band::mhz(2360.0, 2520.0), Band::mhz(5300.0, 6000.0)];
 
+/// A microwave oven radiates once in each cycle of the mains.
+pub(super) const MAINS_HZ: [f64; 2] = [50.0, 60.0];
+
 impl Band {
     pub const fn mhz(low: f64, high: f64) -> Self {
         Self { low: low * 1e6, high: high * 1e6 }

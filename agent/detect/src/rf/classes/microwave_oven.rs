@@ -2,7 +2,7 @@
 //! of the mains.
 
 use super::{Burst, Class, History, Role, Verdict};
-use crate::rf::band::{Band, off_lattice};
+use crate::rf::band::{Band, MAINS_HZ, off_lattice};
 use crate::rf::burst::Shape;
 
 pub const CLASS: Class = Class::new("microwave_oven", Role::Occupant, test);
@@ -17,7 +17,7 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
         history.alike(burst, 0.11).chain(history.wide()).filter(|other| is_half_cycle(other));
     let ages =
         earlier.map(|other| burst.start - other.start).filter(|age| (10e-3..0.11).contains(age));
-    let mains_hz = [50.0, 60.0].into_iter().find(|mains_hz: &f64| {
+    let mains_hz = MAINS_HZ.into_iter().find(|mains_hz: &f64| {
         ages.clone().filter(|age| off_lattice(*age, mains_hz.recip()).abs() < 0.6e-3).count() >= 2
     })?;
     Some(Verdict::new(0.8).with("mains_hz", mains_hz))

@@ -34,9 +34,15 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
 }
 
 fn is_packet(burst: &Burst) -> bool {
+    // A symbol more is chance in a clean burst, but in a broken one it shows a piece of something longer.
+    let most_symbols = if burst.was_interrupted() { 7 } else { 9 };
     // More than noise has is the flicker of a side lobe, or of impulses.
     may_be_uplink(burst)
         && burst.snr > 2.0
         && burst.look.envelope.is_some_and(|envelope| envelope < 2.5)
-        && burst.look.ofdm.as_ref().is_some_and(|ofdm| ofdm.symbols <= 9 && ofdm.correlation > 0.45)
+        && burst
+            .look
+            .ofdm
+            .as_ref()
+            .is_some_and(|ofdm| ofdm.symbols <= most_symbols && ofdm.correlation > 0.45)
 }

@@ -1,7 +1,7 @@
-//! How much of a train Bluetooth's timing could explain.
+//! How much of a train Bluetooth's timing, or an oven's, could explain.
 
 use super::lattice::Placed;
-use crate::rf::band::off_lattice;
+use crate::rf::band::{MAINS_HZ, off_lattice};
 
 /// Bluetooth of both kinds keeps to multiples of this, and no control link but LoRa ones does.
 pub(in crate::rf) const BLUETOOTH_SLOT_S: f64 = 625e-6;
@@ -16,7 +16,7 @@ pub(super) struct Slots {
     timed: usize,
     /// The most of those that look like Bluetooth and keep to its slots together.
     pub most_in_step: usize,
-    /// Those that could belong to the same BLE connection as another before them.
+    /// Those that could belong to the same BLE connection or oven as another before them.
     pub followers: usize,
 }
 
@@ -33,10 +33,17 @@ impl Slots {
                         < tolerance + packet.slack + other.slack
                 });
                 slots.most_in_step = slots.most_in_step.max(in_step.clone().count());
-                slots.followers += usize::from(in_step.any(|other| {
+                let follows_ble = in_step.any(|other| {
                     other.age > packet.age
                         && other.burst.band.off_raster(burst.band.center(), BLE_SPACING_HZ) < 200e3
-                }));
+                });
+                let follows_oven = timed.clone().any(|other| {
+                    let gap = other.age - packet.age;
+                    gap > 10e-3
+                        && other.burst.shares_channel(burst)
+                        && MAINS_HZ.iter().any(|hz| off_lattice(gap, hz.recip()).abs() < 0.3e-3)
+                });
+                slots.followers += usize::from(follows_ble || follows_oven);
             }
         }
         slots
