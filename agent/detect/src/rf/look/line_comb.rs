@@ -1,6 +1,8 @@
 //! The line rate of analog video. Whatever the picture, each line opens with the same sync pulse, so the
 //! frequency of the FM signal repeats in part from line to line.
 
+use std::f32::consts::TAU;
+
 use super::baseband::{Baseband, Correlation, correlate_in_cells};
 use crate::rf::Complex32;
 
@@ -10,6 +12,8 @@ const LINE_RATES_HZ: [f64; 2] = [15_625.0, 15_734.26];
 const OTHER_RATES_HZ: [f64; 2] = [14_400.0, 17_000.0];
 const CELL_S: f64 = 1e-6;
 const PLACES: usize = 32;
+/// The odd ones, from the first to the fifteenth.
+const HARMONICS: usize = PLACES / 4;
 /// Lines are compared in groups of 16, over which a cheap camera's clock does not slip.
 const GROUP_CELLS: usize = 1024;
 
@@ -31,19 +35,22 @@ pub(super) fn find(baseband: &Baseband, frequencies: &mut Vec<Complex32>) -> Opt
     frequencies.extend(cells.map(Correlation::coefficient));
     let share_at = |rate_hz: f64| {
         let groups = frequencies.chunks_exact(GROUP_CELLS);
-        groups.clone().map(|group| repeating_share(group, rate_hz)).sum::<f32>()
-            / groups.len().max(1) as f32
+        let mut harmonics = [0.0; HARMONICS];
+        groups.clone().for_each(|group| add_harmonics(group, rate_hz, &mut harmonics));
+        // Two carriers can beat at one overtone of the line rate. A sync pulse has them all.
+        let strongest_overtone = harmonics[1..].iter().copied().fold(0.0, f32::max);
+        (harmonics.iter().sum::<f32>() - strongest_overtone) / groups.len().max(1) as f32
     };
     let [pal, ntsc] = LINE_RATES_HZ.map(|rate_hz| LineComb { rate_hz, share: share_at(rate_hz) });
     let best = if pal.share >= ntsc.share { pal } else { ntsc };
-    (best.share > 0.055
+    (best.share > 0.05
         && OTHER_RATES_HZ.into_iter().all(|rate_hz| best.share > 2.5 * share_at(rate_hz)))
     .then_some(best)
 }
 
-/// Leaves out what repeats twice a line or faster. Sixteen Wi-Fi symbols last exactly one PAL line, and a
-/// spread-spectrum clock sweeps at about twice the line rate.
-fn repeating_share(frequencies: &[Complex32], rate_hz: f64) -> f32 {
+/// Adds each odd harmonic's share of the variance. The even ones are left out: sixteen Wi-Fi symbols last exactly
+/// one PAL line, and a spread-spectrum clock sweeps at about twice the line rate.
+fn add_harmonics(frequencies: &[Complex32], rate_hz: f64, shares: &mut [f32; HARMONICS]) {
     let step = (rate_hz * CELL_S * PLACES as f64 * 65536.0) as usize;
     let mean = frequencies.iter().sum::<Complex32>() / frequencies.len() as f32;
     let mut line = [Complex32::ZERO; PLACES];
@@ -52,9 +59,12 @@ fn repeating_share(frequencies: &[Complex32], rate_hz: f64) -> f32 {
         line[((cell * step) >> 16) % PLACES] += frequency - mean;
         variance += (frequency - mean).norm_sqr();
     }
-    let (first, second) = line.split_at(PLACES / 2);
-    let once_a_line: f32 = first.iter().zip(second).map(|(a, b)| (a - b).norm_sqr() / 2.0).sum();
-    once_a_line * PLACES as f32 / frequencies.len() as f32 / variance
+    for (share, harmonic) in shares.iter_mut().zip((1_u8..).step_by(2)) {
+        let turn = Complex32::cis(TAU * f32::from(harmonic) / PLACES as f32);
+        let power =
+            |turn| line.iter().fold(Complex32::ZERO, |sum, place| sum * turn + place).norm_sqr();
+        *share += (power(turn) + power(turn.conj())) / frequencies.len() as f32 / variance;
+    }
 }
 
 #[cfg(test)]
@@ -76,6 +86,16 @@ mod tests {
     #[test]
     fn pal_and_ntsc_are_told_apart_under_a_picture_of_noise() {
         assert_eq!(LINE_RATES_HZ.map(|rate| comb_of(rate as f32)), LINE_RATES_HZ.map(Some));
+    }
+
+    #[test]
+    fn carriers_that_beat_at_an_overtone_of_the_line_rate_are_not_video() {
+        for overtone in [3.0, 7.0, 13.0] {
+            let beat = |n: u32| (f64::from(n) * overtone * LINE_RATES_HZ[0] / 10e6).fract() as f32;
+            let carriers = (0..50_000).map(|n| 1.0 + 0.3 * Complex32::cis(TAU * beat(n)));
+            let samples = with_noise(&mut fastrand::Rng::with_seed(8), carriers.collect(), 0.05);
+            assert!(find(&baseband(&samples, 10e6, 8e6), &mut Vec::new()).is_none(), "{overtone}");
+        }
     }
 
     #[test]
