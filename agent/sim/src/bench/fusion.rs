@@ -87,9 +87,9 @@ fn flood(report: &mut Report) -> Result<()> {
 
     let usual = time(&flood.classify_command(folder.path())?, None, 3)?;
     let tenfold = time(&scenario::flood(100_000, 1).classify_command(folder.path())?, None, 3)?;
-    let [usual_ms, tenfold_ms] = [usual, tenfold].map(|cost| cost.cpu.as_secs_f64() * 1e3);
+    let [usual_ms, tenfold_ms] = [usual, tenfold].map(|cost| cost.wall.as_secs_f64() * 1e3);
     report.ratio(
-        "CPU ms to classify 100,000 made-up IDs",
+        "Milliseconds to classify 100,000 made-up IDs",
         tenfold_ms,
         ("10,000", usual_ms),
         Target::AtMost(10.0),
