@@ -126,7 +126,7 @@ impl Controller {
                 "the agent needs it to itself: run `systemctl disable --now bluetooth; hciconfig {self} down`"
             ),
             Some(Errno::PERM | Errno::ACCESS) => {
-                "give the agent CAP_NET_ADMIN, as its systemd unit does"
+                "give the agent CAP_NET_ADMIN: install radio.conf as docs/install.md shows"
             }
             Some(Errno::NODEV | Errno::PIPE) => {
                 "plug the adapter in, and check its name with `hciconfig`"

@@ -69,7 +69,7 @@ fn fault(name: &str, error: &io::Error) -> Fault {
     let usual = Fault::io(format_args!("listen on {name}"), error);
     let fix = match Errno::from_io_error(error) {
         Some(Errno::PERM | Errno::ACCESS) => {
-            "give the agent CAP_NET_RAW, as its systemd unit does".into()
+            "give the agent CAP_NET_RAW: install radio.conf as docs/install.md shows".into()
         }
         Some(Errno::NODEV | Errno::NXIO) => {
             "plug the adapter in, and check its name with `iw dev`".into()
