@@ -1,6 +1,6 @@
 //! The store's state, its transactions and its upkeep. Sibling files add the rules.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rooivalk_contracts::link::{Rescue, RunId};
@@ -22,6 +22,8 @@ use crate::Fault;
 const MARK_DELAY: Duration = Duration::from_millis(100);
 /// How often a disk that failed is tried again.
 const RETRY: Duration = Duration::from_secs(2);
+/// The same for a rescue, which copies the whole database each time.
+const RESCUE_RETRY: Duration = Duration::from_secs(60);
 
 pub struct Engine {
     pub(super) db: Connection,
@@ -41,6 +43,8 @@ pub struct Engine {
     pub(super) full: Option<Fault>,
     disk_fault: Option<Fault>,
     damage: Option<String>,
+    /// Whether it was opened on a full disk, and must be opened again to let readers in.
+    is_exclusive: bool,
     syncing: bool,
     upkeep_at: Option<Instant>,
 }
@@ -63,9 +67,11 @@ impl Engine {
         let (limits, path) = (Limits::new(max_bytes), home.database());
         rescue::finish(&home)?;
         // A killed agent may have left a commit unsynced, which a repeated post would be told is safe.
-        let _ = home::sync(&path.with_extension("db-wal"));
+        let _ = home::sync(&home.log());
+        let was_emptied = home.save_orphaned_log();
         let witnessed = home.witnessed();
         let cause = match load(&path, &limits) {
+            _ if was_emptied => "it is empty".to_owned(),
             Ok((_, ledger, ..)) if witnessed.as_ref().is_some_and(|seen| seen.seq > ledger.seq) => {
                 "its latest commits are missing".to_owned()
             }
@@ -81,6 +87,9 @@ impl Engine {
 
     fn from_parts(parts: Parts, home: Option<Home>, limits: Limits, run: RunId) -> Self {
         let (db, ledger, ids, used) = parts;
+        let is_exclusive = schema::is_exclusive(&db);
+        let no_room =
+            || Fault::new("the store's disk is full", "free some disk space; no restart is needed");
         Self {
             db,
             home,
@@ -93,8 +102,9 @@ impl Engine {
             outbox: Outbox::default(),
             used,
             full: None,
-            disk_fault: None,
+            disk_fault: is_exclusive.then(no_room),
             damage: None,
+            is_exclusive,
             syncing: true,
             upkeep_at: None,
         }
@@ -165,7 +175,9 @@ impl Engine {
             Ok(value) => {
                 self.spill = Spill::default();
                 let proven = |_: &mut Fault| {
-                    durability == Durability::Synced || has_space(&self.home, &self.limits)
+                    self.damage.is_none()
+                        && !self.is_exclusive
+                        && (durability == Durability::Synced || has_space(&self.home, &self.limits))
                 };
                 if self.disk_fault.take_if(proven).is_some() {
                     tracing::info!("the store can be written again");
@@ -219,11 +231,14 @@ impl Engine {
         if due > now.mono && !urgent {
             return Some(due);
         }
-        let done = match self.damage.clone() {
-            Some(cause) => self.rescue(&cause, now),
-            None => self.chore(),
+        let (done, retry) = match self.damage.clone() {
+            Some(cause) => (self.rescue(&cause, now), RESCUE_RETRY),
+            None if self.is_exclusive && has_space(&self.home, &self.limits) => {
+                (self.reopen(), RETRY)
+            }
+            None => (self.chore(), RETRY),
         };
-        self.upkeep_at = done.is_err().then(|| now.mono + RETRY);
+        self.upkeep_at = done.is_err().then(|| now.mono + retry);
         self.upkeep_at.or(Some(now.mono))
     }
 
@@ -247,14 +262,21 @@ impl Engine {
         }
     }
 
+    fn reopen(&mut self) -> Result<(), Fault> {
+        let path = self.path();
+        disconnect(&mut self.db, &path)?;
+        self.db =
+            schema::open(&path, self.limits.checkpoint).map_err(|error| error.fault(&path))?;
+        (self.syncing, self.is_exclusive) = (true, schema::is_exclusive(&self.db));
+        Ok(())
+    }
+
     fn rescue(&mut self, cause: &str, now: &Now) -> Result<(), Fault> {
         let Some(home) = &self.home else { return Ok(()) };
         let (path, spilled) = (home.database(), self.spill.records().cloned().collect());
         let known = Some(self.ledger.clone());
         let replaced = rescue::rebuild_with(home, cause, known, spilled, now.wall).and_then(|_| {
-            let idle =
-                Connection::open_in_memory().map_err(|error| schema::fault(&path, &error))?;
-            drop(std::mem::replace(&mut self.db, idle));
+            disconnect(&mut self.db, &path)?;
             rescue::finish(home)?;
             load(&path, &self.limits).map_err(|error| error.fault(&path))
         });
@@ -287,6 +309,11 @@ impl Engine {
     }
 }
 
+fn disconnect(db: &mut Connection, path: &Path) -> Result<(), Fault> {
+    *db = Connection::open_in_memory().map_err(|error| schema::fault(path, &error))?;
+    Ok(())
+}
+
 /// A small commit can fit the log's old blocks when the disk is still full.
 fn has_space(home: &Option<Home>, limits: &Limits) -> bool {
     let disk = home.as_ref().and_then(|home| rustix::fs::statvfs(&home.folder).ok());
@@ -295,7 +322,7 @@ fn has_space(home: &Option<Home>, limits: &Limits) -> bool {
 
 type Parts = (Connection, Ledger, Ids, u64);
 
-fn load(path: &std::path::Path, limits: &Limits) -> Result<Parts, OpenError> {
+fn load(path: &Path, limits: &Limits) -> Result<Parts, OpenError> {
     Ok(parts(schema::open(path, limits.checkpoint)?)?)
 }
 

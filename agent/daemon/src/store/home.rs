@@ -1,13 +1,15 @@
 //! The state directory: its lock, the node's key, and the witness.
 
+use std::cell::RefCell;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rooivalk_contracts::link::NodeKey;
 
 use super::ledger::Ledger;
+use super::schema::PAGE_BYTES;
 use crate::Fault;
 
 /// The database's name in the state directory.
@@ -20,6 +22,8 @@ pub const KEY: &str = "node.key";
 pub struct Home {
     pub folder: PathBuf,
     lock: File,
+    /// The database as a plain file. Closing it would cancel SQLite's locks, so it stays open.
+    raw: RefCell<Option<File>>,
 }
 
 fn make_folder(folder: &Path) -> Result<(), Fault> {
@@ -35,7 +39,7 @@ impl Home {
         let mut options = OpenOptions::new();
         let lock = options.read(true).write(true).create(true).open(&path).map_err(fault)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { folder: folder.to_owned(), lock }),
+            Ok(()) => Ok(Self { folder: folder.to_owned(), lock, raw: RefCell::default() }),
             Err(TryLockError::WouldBlock) => Err(Fault::new(
                 format!("another agent is already using the state directory {}", folder.display()),
                 "stop it, or give this one a `state_dir` of its own",
@@ -46,6 +50,32 @@ impl Home {
 
     pub fn database(&self) -> PathBuf {
         self.folder.join(DATABASE)
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.database().with_extension("db-wal")
+    }
+
+    /// Gives `read` the database's raw bytes, if it can be opened.
+    pub fn read_raw<T>(&self, read: impl FnOnce(&File) -> T) -> Option<T> {
+        let raw = &mut *self.raw.borrow_mut();
+        *raw = raw.take().or_else(|| File::open(self.database()).ok());
+        raw.as_mut().and_then(|file| file.rewind().ok().map(|()| read(file)))
+    }
+
+    /// Only while SQLite has the database closed.
+    pub fn close_raw(&self) {
+        self.raw.take();
+    }
+
+    /// SQLite deletes the log of a database that has no pages. This gives such a one a blank page, so
+    /// that its log can be rescued, and says whether it did.
+    pub fn save_orphaned_log(&self) -> bool {
+        let is_empty = |path: PathBuf| path.metadata().map_or(true, |file| file.len() == 0);
+        let blank = || OpenOptions::new().append(true).create(true).open(self.database());
+        is_empty(self.database())
+            && !is_empty(self.log())
+            && blank().and_then(|file| file.set_len(PAGE_BYTES)).is_ok()
     }
 
     /// Copies a committed ledger into the lock file. SQLite takes a cut log for a shorter history and

@@ -27,7 +27,7 @@ word_enum!(
         Queued = "queued",
         /// The broker will not take it. It is tried again each hour.
         SetAside = "set_aside",
-        /// The broker took it for a subscriber.
+        /// The broker took it.
         Sent = "sent",
         /// The collector has committed it.
         Confirmed = "confirmed",
@@ -91,6 +91,10 @@ impl Reader {
             Err(rustix::io::Errno::NOENT) => return Err(not_started()),
             Err(error) => {
                 return Err(Fault::io(format_args!("read {}", path.display()), &error.into()));
+            }
+            // SQLite would delete the log of an empty one, before the agent can rescue it.
+            Ok(()) if path.metadata().is_ok_and(|file| file.len() == 0) => {
+                return Err(not_started());
             }
             Ok(()) => {}
         }

@@ -44,6 +44,7 @@ pub fn finish(home: &Home) -> Result<(), Fault> {
     if !ready.exists() {
         return Ok(());
     }
+    home.close_raw();
     let kept = home.folder.join(keeping_name(&home.folder));
     let swap = || {
         // The log goes first, so that it can never be replayed into the new database.
@@ -86,7 +87,7 @@ pub fn rebuild_with(
     let rescue = Rescue { at, cause: cause.to_owned(), kept_as, rescued: 0, lost: 0 };
     let built = schema::open(&draft, 1 << 20).and_then(|new| {
         new.execute_batch("PRAGMA journal_mode = OFF; BEGIN")?;
-        let ledger = salvage(&path, old.as_ref(), &new, known, unwritten, rescue)?;
+        let ledger = salvage(home, old.as_ref(), &new, known, unwritten, rescue)?;
         ledger.save(&new)?;
         new.execute_batch("COMMIT")?;
         Ok(ledger.rescue)
@@ -107,7 +108,7 @@ pub fn rebuild_with(
 }
 
 fn salvage(
-    path: &Path,
+    home: &Home,
     old: Option<&Connection>,
     new: &Connection,
     known: Option<Ledger>,
@@ -134,11 +135,13 @@ fn salvage(
         }
     }
     unwritten.iter().try_for_each(|record| keep(new, record, State::Queued, None))?;
-    for suffix in ["", "-wal"] {
-        carve(&with_suffix(path, suffix), |record, state| {
+    let search = |file: &File| {
+        carve(file, |record, state| {
             if unread.contains(record.seq) { keep(new, record, state, None) } else { Ok(()) }
-        })?;
-    }
+        })
+    };
+    home.read_raw(search).transpose()?;
+    File::open(home.log()).iter().try_for_each(search)?;
 
     let sql = "SELECT seq, state FROM packets ORDER BY seq";
     let mut found = Ranges::default();
@@ -245,12 +248,11 @@ fn copy_evidence(old: &Connection, new: &Connection) -> rusqlite::Result<u64> {
 
 /// Finds whole records in a file's raw bytes, which works when SQLite cannot even open it.
 fn carve(
-    path: &Path,
+    file: &File,
     mut keep: impl FnMut(&Record, State) -> rusqlite::Result<()>,
 ) -> rusqlite::Result<()> {
-    let Ok(mut file) = File::open(path) else { return Ok(()) };
     let mut window = Vec::new();
-    while file.by_ref().take(256 << 10).read_to_end(&mut window).is_ok_and(|read| read > 0) {
+    while file.take(256 << 10).read_to_end(&mut window).is_ok_and(|read| read > 0) {
         for at in memchr::memmem::find_iter(&window, MAGIC).filter(|at| *at > 0) {
             if let Some(record) = row::unframe(&window[at..]) {
                 keep(&record, State::from_number(window[at - 1].into()).unwrap_or(State::Queued))?;

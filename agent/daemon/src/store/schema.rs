@@ -105,11 +105,16 @@ pub fn version(db: &Connection) -> Result<i64, OpenError> {
 
 /// Opens `path` for writing and brings it up to date. An up-to-date or newer one is not written to.
 pub fn open(path: &Path, checkpoint_bytes: u64) -> Result<Connection, OpenError> {
-    let mut db = Connection::open(path)?;
-    // Closing must leave a damaged or newer store as it is. The log's files also stay, so that a
-    // start on a full disk need not create them.
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    let found = version(&db)?;
+    // The first connection writes the log's index afresh, for which a full disk may have no room. It
+    // can be kept in memory instead, which shuts out other readers.
+    let (mut db, found) = match connect(path, "NORMAL") {
+        Err(OpenError::Sqlite(rusqlite::Error::SqliteFailure(error, _)))
+            if error.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE =>
+        {
+            connect(path, "EXCLUSIVE")
+        }
+        other => other,
+    }?;
     if found == 0 {
         db.execute_batch(&format!("PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = FULL;"))?;
     }
@@ -121,6 +126,22 @@ pub fn open(path: &Path, checkpoint_bytes: u64) -> Result<Connection, OpenError>
     db.set_prepared_statement_cache_capacity(48);
     migrate(&mut db, found, MIGRATIONS)?;
     Ok(db)
+}
+
+fn connect(path: &Path, locking_mode: &str) -> Result<(Connection, i64), OpenError> {
+    let db = Connection::open(path)?;
+    // Closing must leave a damaged or newer store as it is. The log also stays, so that a start on a
+    // full disk need not create it.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    db.pragma_update(None, "locking_mode", locking_mode)?;
+    let found = version(&db)?;
+    Ok((db, found))
+}
+
+/// Whether [`open`] had to shut out other readers.
+pub fn is_exclusive(db: &Connection) -> bool {
+    db.pragma_query_value(None, "locking_mode", |row| row.get::<_, String>(0))
+        .is_ok_and(|mode| mode == "exclusive")
 }
 
 /// The log's file is kept between checkpoints, as a sync of overwritten blocks is the cheaper one.

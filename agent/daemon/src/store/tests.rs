@@ -1,7 +1,7 @@
 //! The store's rules, and the makings of tests elsewhere.
 
 use std::fs;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -369,6 +369,37 @@ fn a_bad_page_or_bit_costs_only_its_own_packets() {
         assert!((if whole_page { 188..200 } else { 199..200 }).contains(&sent.count()), "{sent}");
         assert_eq!(Reader::open(folder.path()).unwrap().note("cursor").unwrap().unwrap(), b"7");
     }
+}
+
+#[test]
+fn the_log_of_an_emptied_or_deleted_database_is_rescued() {
+    for spoil in [|path| fs::write(path, ""), fs::remove_file] {
+        let folder = killed_store(false);
+        spoil(folder.path().join("store.db")).unwrap();
+        assert!(Reader::open(folder.path()).is_err());
+        assert_eq!(recover(folder.path()).0, Ranges::span(101, 300));
+    }
+}
+
+#[test]
+fn a_rescue_that_fails_keeps_its_fault_and_its_lock_until_it_works() {
+    let folder = killed_store(true);
+    let (path, obstacle) = (folder.path().join("store.db"), folder.path().join("store.db.rescued"));
+    let (mut engine, now) = (open(folder.path(), 64 << 20).0, start());
+    fs::create_dir(&obstacle).unwrap();
+    engine.fail(&schema::damage("a bad page"));
+    let retry_at = engine.upkeep(&now);
+
+    engine.submit(&now, sensed(entry(900, High))).unwrap();
+    assert!(engine.status().fault.is_some());
+    assert!(engine.upkeep(&now) == retry_at && retry_at > Some(now.mono));
+    let inode = format!(":{} ", path.metadata().unwrap().ino());
+    assert!(fs::read_to_string("/proc/locks").unwrap().contains(&inode));
+
+    fs::remove_dir(obstacle).unwrap();
+    engine.upkeep(&later(&now, Duration::from_secs(60)));
+    let Status { fault, queue, rescue, .. } = engine.status();
+    assert_eq!((fault, queue.pending, rescue.unwrap().lost), (None, 201, 0));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Processes that are killed, stores that are damaged, and disks that fill.
 
+use std::process::Command;
 use std::time::Duration;
 
 use rooivalk_sim::rig::{Agent, Client, Collector, Mosquitto, embedded_broker, json_lines};
@@ -82,4 +83,22 @@ fn on_a_full_disk_live_packets_go_and_posts_get_507_until_there_is_room() {
         accepted > 10
             && wait_for_queue(&agent, "dropped", 0)["accepted"].as_u64() >= Some(accepted)
     );
+}
+
+#[test]
+fn a_node_starts_on_a_full_disk_and_lets_readers_in_once_there_is_room() {
+    let mut agent = Agent::started("mqtt://127.0.0.1:9", "").unwrap();
+    post(&agent, 0..5);
+    let (run, mut limited) = (agent.command(&["run"]).unwrap(), Command::new("sh"));
+    limited.args(["-c", "ulimit -S -f 8 && exec \"$@\"", "sh"]);
+    limited.arg(run.get_program()).args(run.get_args());
+    agent.start_as(limited).unwrap();
+    assert_eq!(try_post(&agent.http, 5..10), 507);
+
+    let pid = Pid::from_raw(agent.process().unwrap().id().cast_signed());
+    prlimit(pid, Resource::Fsize, Rlimit { current: None, maximum: None }).unwrap();
+    agent.http.wait_for_status("no fault", |status| status["queue"]["fault"].is_null()).unwrap();
+    post(&agent, 5..10);
+    let exported = agent.command(&["export"]).unwrap().output().unwrap();
+    assert!(exported.stdout.split(|byte| *byte == b'\n').count() > 10, "{exported:?}");
 }
