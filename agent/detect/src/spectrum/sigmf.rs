@@ -29,6 +29,9 @@ pub enum MetaError {
     /// It has too many captures to hold.
     #[error("it has {0} captures, and at most {MAX_CAPTURES} can be read")]
     Captures(usize),
+    /// It was published without its samples.
+    #[error("it is marked `core:metadata_only`, so it has no samples")]
+    NoSamples,
 }
 
 /// A stretch of a recording with one tuning. Counts are floats, as some writers have them so.
@@ -46,12 +49,20 @@ pub struct Capture {
     pub header_bytes: f64,
     #[serde(rename = "core:datetime")]
     datetime: Option<String>,
+    /// Its first sample as the receiver counts, which includes those that were lost.
+    #[serde(rename = "core:global_index")]
+    global_index: Option<f64>,
 }
 
 impl Capture {
     /// When it began. SigMF's times are in UTC, though some writers leave out the `Z`.
     pub fn time(&self) -> Option<Timestamp> {
-        let text = self.datetime.as_ref()?;
+        let mut text = self.datetime.clone()?;
+        // SigMF allows any number of decimals, and the parser nine.
+        if let Some(point) = text.find('.') {
+            let decimals = text[point + 1..].bytes().take_while(u8::is_ascii_digit).count();
+            text.drain(point + 1 + decimals.min(9)..point + 1 + decimals);
+        }
         text.parse().or_else(|_| format!("{text}Z").parse()).ok()
     }
 
@@ -97,6 +108,8 @@ struct Global {
     offset: f64,
     #[serde(rename = "core:trailing_bytes", default)]
     trailing_bytes: f64,
+    #[serde(rename = "core:metadata_only", default)]
+    metadata_only: bool,
 }
 
 impl Meta {
@@ -108,6 +121,9 @@ impl Meta {
             return Err(MetaError::Captures(count));
         }
         let Written::<Capture> { global, mut captures } = serde_json::from_slice(json)?;
+        if global.metadata_only {
+            return Err(MetaError::NoSamples);
+        }
         let format = format_named(&global.datatype)
             .ok_or_else(|| MetaError::Datatype(printable(&global.datatype, 20)))?;
         if let Some(channels) = global.channels.filter(|channels| *channels != 1.0) {
@@ -117,7 +133,10 @@ impl Meta {
         captures.resize(captures.len().max(1), Capture::default());
         // Writers differ on whether starts include the offset. If they do, none is below it.
         if captures[0].sample_start >= global.offset {
-            captures.iter_mut().for_each(|capture| capture.sample_start -= global.offset);
+            for capture in &mut captures {
+                capture.sample_start -= global.offset;
+                capture.global_index.iter_mut().for_each(|index| *index -= global.offset);
+            }
         }
         let trailing_bytes = global.trailing_bytes as u64;
         Ok(Self {
@@ -127,6 +146,27 @@ impl Meta {
             trailing_bytes,
             captures,
         })
+    }
+
+    /// When each capture's samples begin, taking the first from the start of the file. One with no
+    /// date of its own is reckoned from the last that has one, or else from the next.
+    pub fn times(&self, rate_hz: f64) -> Vec<Timestamp> {
+        let lost = |capture: &Capture| Some(capture.global_index? - capture.sample_start);
+        let mut lost_so_far = lost(&self.captures[0]).unwrap_or(0.0);
+        let file_start_s = lost_so_far / rate_hz;
+        let place = |capture: &Capture| {
+            lost_so_far = lost_so_far.max(lost(capture).unwrap_or(0.0));
+            let seconds = (capture.sample_start + lost_so_far) / rate_hz;
+            (seconds, capture.time().map(|time| time.seconds() - seconds))
+        };
+        let mut places: Vec<_> = self.captures.iter().map(place).collect();
+        places[0].0 = file_start_s;
+        let mut origin_s = places.iter().find_map(|(_, origin)| *origin).unwrap_or(-file_start_s);
+        let time = |(seconds, origin): (f64, Option<f64>)| {
+            origin_s = origin.unwrap_or(origin_s);
+            Timestamp::from_seconds(origin_s + seconds)
+        };
+        places.into_iter().map(time).collect()
     }
 }
 
@@ -216,6 +256,16 @@ mod tests {
         assert_eq!(first(&RETUNING.replace("00Z", "00")).time(), first(RETUNING).time());
         let resaved = first(&RETUNING.replace("2026-01-31T08:00:00Z", "31/01/2026"));
         assert_eq!(resaved.unreadable_time(), Some("31/01/2026"));
+    }
+
+    #[test]
+    fn one_date_and_the_lost_samples_place_every_capture() {
+        let json = r#"{"global": {"core:datatype": "ci8"}, "captures": [
+            {"core:sample_start": 1000, "core:global_index": 9000},
+            {"core:sample_start": 2000, "core:datetime": "1970-01-01T00:01:40.000000000000Z"},
+            {"core:sample_start": 3000, "core:global_index": 71000}]}"#;
+        let times = Meta::parse(json.as_bytes()).unwrap().times(1000.0);
+        assert_eq!(times, [98.0, 100.0, 161.0].map(Timestamp::from_seconds));
     }
 
     #[test]

@@ -75,9 +75,10 @@ fn sigmf_follows_its_retunes_as_a_pair_and_as_an_archive() -> Result<()> {
     });
     fs::write(folder.path().join("a.sigmf-meta"), meta.to_string())?;
     fs::write(folder.path().join("a.sigmf-data"), [&burst[..], b"hdr", &burst].concat())?;
+    fs::write(folder.path().join("other.sigmf-data"), [0; 64])?;
     assert!(
         Command::new("tar")
-            .args(["-cf", "a.sigmf", "a.sigmf-data", "a.sigmf-meta"])
+            .args(["-cf", "a.sigmf", "other.sigmf-data", "a.sigmf-data", "a.sigmf-meta"])
             .current_dir(&folder)
             .status()?
             .success()
@@ -102,6 +103,12 @@ fn what_is_missing_is_named_with_its_cure() -> Result<()> {
         ("a.wav", &wav(&burst), "--center"),
         ("a.sigmf-data", &burst, "a.sigmf-meta"),
         ("b.sigmf-meta", &vec![b' '; (16 << 20) + 1], "16 MiB"),
+        (
+            "c.sigmf-meta",
+            br#"{"global":{"core:datatype":"ci8","core:metadata_only":true}}"#,
+            "no samples",
+        ),
+        ("d.sigmf.zip", b"PK\x03\x04", "unpack it"),
         ("b_2437M_20000k.cs8", &[], "no samples"),
     ] {
         fs::write(folder.path().join(name), bytes)?;

@@ -1,39 +1,37 @@
 //! Recordings: raw samples, WAV and SigMF.
 
-use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rooivalk_contracts::Timestamp;
 use rooivalk_contracts::text::printable;
 use rooivalk_detect::rf::{SampleFormat, Tuning};
 use rooivalk_detect::spectrum::naming::{Description, format_named};
-use rooivalk_detect::spectrum::sigmf::{Capture, Meta, MetaError};
+use rooivalk_detect::spectrum::sigmf::Capture;
 
 use super::listener::Listener;
+use super::sigmf::{self, SigMf};
 use super::{Settings, wav};
 use crate::Fault;
 use crate::sensors::{Feed, Origin, Recording, Stream};
 
-const MOST_META_BYTES: u64 = 16 << 20;
-
 /// Samples with one tuning.
-struct Stretch {
+pub(super) struct Stretch {
     /// Bytes before them that are no samples.
-    skip: u64,
+    pub skip: u64,
     /// Their length, unless they run to the end.
-    bytes: Option<u64>,
-    center_hz: Option<f64>,
-    time: Option<Timestamp>,
+    pub bytes: Option<u64>,
+    pub center_hz: Option<f64>,
+    pub time: Timestamp,
 }
 
 impl Stretch {
     fn whole(bytes: Option<u64>) -> Vec<Self> {
-        vec![Self { skip: 0, bytes, center_hz: None, time: None }]
+        vec![Self { skip: 0, bytes, center_hz: None, time: Timestamp::EPOCH }]
     }
 }
 
-fn extension(path: &Path) -> String {
+pub(super) fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
@@ -57,140 +55,14 @@ pub(super) fn recognises(recording: &Recording) -> bool {
     let hinted = flagged
         || named.center_hz.and(named.rate_hz).is_some()
         || ["bin", "dat", "raw", "iq"].contains(&&*extension(path));
-    named.format.is_some() || extension(path).starts_with("sigmf") || (hinted && may_be_raw)
+    let is_sigmf = extension(path).starts_with("sigmf") || sigmf::is_packed(path);
+    named.format.is_some() || is_sigmf || (hinted && may_be_raw)
 }
 
 /// Whether the recording says when it was made.
 pub(super) fn is_dated(path: &Path) -> bool {
-    SigMf::find(path)
-        .is_ok_and(|found| found.is_some_and(|found| found.meta.captures[0].time().is_some()))
-}
-
-/// A file that ends once `left` bytes are read, however far it seeks. `tar` holds a long name or an
-/// extended header in memory, whatever its size.
-struct Rationed {
-    file: File,
-    left: u64,
-}
-
-impl Read for Rationed {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = (&self.file).take(self.left).read(buffer)?;
-        self.left -= count as u64;
-        Ok(count)
-    }
-}
-
-impl io::Seek for Rationed {
-    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
-        self.file.seek(to)
-    }
-}
-
-/// A SigMF recording, as a pair of files or an archive.
-struct SigMf {
-    meta: Meta,
-    data: PathBuf,
-    /// Where in `data` the dataset starts, and its length.
-    place: (u64, u64),
-}
-
-impl SigMf {
-    fn find(path: &Path) -> Result<Option<Self>, Fault> {
-        let unreadable =
-            |path: &Path, error| Fault::io(format_args!("read {}", path.display()), &error);
-        match &*extension(path) {
-            "sigmf" => {
-                let (json, place) = Self::in_archive(path)
-                    .map_err(|error| unreadable(path, error))?
-                    .ok_or_else(|| {
-                        Fault::new(
-                            format!("{} holds no SigMF pair", path.display()),
-                            "check it with `tar -tf`",
-                        )
-                    })?;
-                Ok(Some(Self { meta: Self::parse(path, &json)?, data: path.to_owned(), place }))
-            }
-            "sigmf-meta" | "sigmf-data" => {
-                let meta_path = path.with_extension("sigmf-meta");
-                let json = File::open(&meta_path).and_then(Self::read_json).map_err(|error| Fault {
-                    fix: "put the .sigmf-meta file beside the samples, or give --format, --center and --rate".into(),
-                    ..unreadable(&meta_path, error)
-                })?;
-                let meta = Self::parse(&meta_path, &json)?;
-                // The name comes from outside, so it may not lead out of the folder.
-                let named = meta.dataset.as_ref().and_then(|name| Path::new(name).file_name());
-                let data = named
-                    .map_or(path.with_extension("sigmf-data"), |name| path.with_file_name(name));
-                let len = data.metadata().map_err(|error| unreadable(&data, error))?.len();
-                Ok(Some(Self { meta, data, place: (0, len) }))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    fn read_json(input: impl Read) -> io::Result<Vec<u8>> {
-        let mut json = Vec::new();
-        input.take(MOST_META_BYTES + 1).read_to_end(&mut json).map(|_| json)
-    }
-
-    fn parse(path: &Path, json: &[u8]) -> Result<Meta, Fault> {
-        if json.len() as u64 > MOST_META_BYTES {
-            return Err(Fault::new("the metadata is over 16 MiB", "remove its annotations")
-                .at(path.display()));
-        }
-        Meta::parse(json).map_err(|error| {
-            let fix = match error {
-                MetaError::Json(_) => "check it with `sigmf_validate`",
-                MetaError::Captures(_) => "split the recording",
-                _ => "convert the recording to one channel of cf32_le",
-            };
-            Fault::new(error, fix).at(path.display())
-        })
-    }
-
-    /// The first metadata and dataset, which may come in either order.
-    #[expect(clippy::type_complexity, reason = "the two fields of `Self` that an archive gives")]
-    fn in_archive(path: &Path) -> io::Result<Option<(Vec<u8>, (u64, u64))>> {
-        let (mut json, mut place) = (None, None);
-        let archive = Rationed { file: File::open(path)?, left: 2 * MOST_META_BYTES };
-        for entry in tar::Archive::new(archive).entries_with_seek()? {
-            let Ok(entry) = entry else { break };
-            let name = entry.path()?.into_owned();
-            let hidden =
-                name.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"));
-            match &*extension(&name) {
-                "sigmf-data" if !hidden && place.is_none() => {
-                    place = Some((entry.raw_file_position(), entry.size()))
-                }
-                "sigmf-meta" if !hidden && json.is_none() => json = Some(Self::read_json(entry)?),
-                _ => {}
-            }
-        }
-        Ok(json.zip(place))
-    }
-
-    fn stretches(&self, format: SampleFormat) -> Vec<Stretch> {
-        let bytes_before =
-            |sample: f64| (sample as u64).saturating_mul(format.bytes_per_sample() as u64);
-        let mut left = self.place.1.saturating_sub(self.meta.trailing_bytes);
-        let mut stretches = Vec::new();
-        let (mut offset, mut start, mut center_hz) = (self.place.0, 0, None);
-        for (index, capture) in self.meta.captures.iter().enumerate() {
-            let header = (capture.header_bytes as u64).min(left);
-            let end = self
-                .meta
-                .captures
-                .get(index + 1)
-                .map_or(u64::MAX, |next| bytes_before(next.sample_start));
-            let bytes = (end - std::mem::replace(&mut start, end)).min(left - header);
-            left -= header + bytes;
-            center_hz = capture.center_hz.or(center_hz);
-            let skip = std::mem::take(&mut offset).saturating_add(header);
-            stretches.push(Stretch { skip, bytes: Some(bytes), center_hz, time: capture.time() });
-        }
-        stretches
-    }
+    let found = SigMf::find(path).ok().flatten();
+    found.is_some_and(|found| found.meta.captures.iter().any(|capture| capture.time().is_some()))
 }
 
 /// Opens a recording at its first header or sample, with what it says of itself.
@@ -214,7 +86,9 @@ fn open(
             center_hz: None,
             rate_hz: sigmf.meta.rate_hz,
         };
-        let stretches = sigmf.stretches(given.format.unwrap_or(sigmf.meta.format));
+        // Without a rate the recording is refused, and its times are never used.
+        let rate_hz = given.or(said).or(Description::of_path(path)).rate_hz.unwrap_or(1.0);
+        let stretches = sigmf.stretches(given.format.unwrap_or(sigmf.meta.format), rate_hz);
         return Ok((feed.open(&Origin::File(sigmf.data))?, said, stretches));
     }
     let mut stream = feed.open(&Origin::File(path.to_owned()))?;
@@ -254,13 +128,13 @@ pub(super) fn replay(settings: &Settings, path: &Path, feed: &mut Feed<'_>) -> R
     };
     let described = stretches.iter().map(describe).collect::<Result<Vec<_>, _>>()?;
     let (format, first_tuning) = described[0];
-    let mut time = stretches[0].time.unwrap_or_default();
+    let mut time = stretches[0].time;
     let mut listener = Listener::new(settings, None, (format, first_tuning), time, feed);
     let (mut total, mut tuned) = (0, first_tuning);
     let read = stretches.iter().zip(described).try_for_each(|(stretch, (_, tuning))| {
         io::copy(&mut stream.by_ref().take(stretch.skip), &mut io::sink())?;
         // A new capture with the same tuning may only mark a header, and then the samples run on.
-        let jump = stretch.time.filter(|stated| stated.since(time).as_millis() > 0);
+        let jump = Some(stretch.time).filter(|stated| stated.since(time).as_millis() > 0);
         if tuning != tuned || jump.is_some() {
             (time, tuned) = (jump.unwrap_or(time), tuning);
             listener.retune(tuning, time);

@@ -8,6 +8,7 @@ mod loss;
 mod program;
 mod receiver;
 mod recorder;
+mod sigmf;
 mod wav;
 
 use std::num::NonZero;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cycle::Band;
-pub(super) use program::receives_only;
+pub(super) use program::{DEFAULT_GAIN_DB, receives_only};
 use program::{Program, RTL_SDR};
 use rooivalk_detect::rf::{SampleFormat, Tuning};
 use rooivalk_detect::spectrum::naming::{Description, format_named};

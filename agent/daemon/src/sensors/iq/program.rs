@@ -52,7 +52,7 @@ pub(super) static RTL_SDR: Tool = Tool {
 };
 
 /// An automatic gain would move the floor, which the baseline would take for interference.
-pub(super) const DEFAULT_GAIN_DB: f64 = 30.0;
+pub(in crate::sensors) const DEFAULT_GAIN_DB: f64 = 30.0;
 
 impl Tool {
     /// A frequency as the program itself reads it.

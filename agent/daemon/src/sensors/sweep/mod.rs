@@ -1,5 +1,6 @@
 //! Spectrum sweeps from a log or a running scanner.
 
+mod scanner;
 mod survey;
 mod waterfall;
 
@@ -77,7 +78,7 @@ impl Section for Settings {
 impl Source for Settings {
     fn run(&self, feed: &mut Feed<'_>) -> Result<(), Fault> {
         let origin = match &self.command {
-            Some(command) => Origin::Command(command.clone()),
+            Some(command) => Origin::Command(scanner::completed(command)),
             None => Origin::File(self.file.clone().unwrap_or_default()),
         };
         let mut stream = feed.open(&origin)?;
@@ -100,9 +101,7 @@ impl Source for Settings {
     }
 
     fn deaf_after(&self) -> Option<Duration> {
-        // `rtl_power` says nothing until a sweep is over, which takes two minutes for its whole range.
-        let slow = self.command.as_ref()?.words.iter().any(|word| word.contains("_power"));
-        Some(Duration::from_secs(if slow { 300 } else { 30 }))
+        self.command.as_ref().map(scanner::deaf_after)
     }
 }
 
@@ -113,7 +112,7 @@ fn read(
     survey: &mut Survey,
     feed: &mut Feed<'_>,
 ) -> io::Result<u64> {
-    let (mut parser, mut total) = (Parser::default(), 0);
+    let (mut parser, mut total) = (Parser::in_zone(jiff::tz::TimeZone::system()), 0);
     loop {
         let bytes = match log.fill_buf() {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {

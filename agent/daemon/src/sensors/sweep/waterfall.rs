@@ -86,7 +86,7 @@ impl Waterfall {
             }
         }
         // Not from the peaks: a hopper can touch the whole band within one row, and would hide itself.
-        let floor_db = quantile(means.into_iter(), 0.2).unwrap_or(0.0);
+        let floor_db = quantile(means, 0.2).unwrap_or(0.0);
         self.boxes.retain(|(seen, _)| seen.elapsed() < BOX_STAYS);
         let in_view = self
             .boxes

@@ -1,6 +1,7 @@
 //! The fields of a line of a sweep log.
 
-use jiff::civil::{Date, Time};
+use jiff::civil::{Date, DateTime, Time};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use rooivalk_contracts::Timestamp;
 
 /// Comma-separated fields, read from the left.
@@ -48,11 +49,14 @@ pub(super) fn unquote(line: &[u8], plain: &mut Vec<u8>) {
     }
 }
 
-/// Reads dates and times. A log names no zone, so they are taken as UTC.
+/// Reads dates and times.
 #[derive(Default)]
 pub(super) struct Calendar {
-    /// The last date's text and its midnight, as it seldom changes.
-    today: Option<(Vec<u8>, Timestamp)>,
+    /// The zone of rows' times, if it is not UTC. A log names none.
+    pub zone: Option<TimeZone>,
+    /// The last date and its text, as it seldom changes.
+    today: Option<(Vec<u8>, Date)>,
+    latest: Timestamp,
     /// The last row's date and time as written, commas included, as a sweep's rows share them.
     stamp: (Vec<u8>, Option<Timestamp>),
     month_first: Option<bool>,
@@ -68,21 +72,39 @@ impl Calendar {
             fields.0 = &line[text.len()..];
             return *time;
         }
-        self.stamp.1 = self.read(fields.text(), fields.text());
+        self.stamp.1 = self.civil(fields.text(), fields.text()).and_then(|civil| self.local(civil));
         line[..line.len() - fields.0.len()].clone_into(&mut self.stamp.0);
         self.stamp.1
     }
 
-    pub fn read(&mut self, date: &[u8], time: &[u8]) -> Option<Timestamp> {
-        let midnight = match &self.today {
-            Some((text, midnight)) if text == date => *midnight,
+    pub fn read_utc(&mut self, date: &[u8], time: &[u8]) -> Option<Timestamp> {
+        at(Offset::UTC, self.civil(date, time)?)
+    }
+
+    fn civil(&mut self, date: &[u8], time: &[u8]) -> Option<DateTime> {
+        let today = match &self.today {
+            Some((text, today)) if text == date => *today,
             _ => {
-                let midnight =
-                    jiff::tz::Offset::UTC.to_timestamp(self.date(date)?.into()).ok()?.into();
-                self.today.insert((date.to_vec(), midnight)).1
+                let today = self.date(date)?;
+                self.today.insert((date.to_vec(), today)).1
             }
         };
-        Some(midnight + time_of_day(time)?.duration_since(Time::midnight()).unsigned_abs())
+        Some(today.to_datetime(time_of_day(time)?))
+    }
+
+    /// When clocks go back an hour comes twice, and a log that steps back has reached the second.
+    fn local(&mut self, civil: DateTime) -> Option<Timestamp> {
+        let Some(zone) = &self.zone else { return at(Offset::UTC, civil) };
+        self.latest = match zone.to_ambiguous_timestamp(civil).offset() {
+            AmbiguousOffset::Fold { before, after } => {
+                let first =
+                    at(before, civil).filter(|time| self.latest.since(*time).as_secs() < 60);
+                first.or(at(after, civil))?
+            }
+            AmbiguousOffset::Unambiguous { offset }
+            | AmbiguousOffset::Gap { before: offset, .. } => at(offset, civil)?,
+        };
+        Some(self.latest)
     }
 
     fn date(&mut self, text: &[u8]) -> Option<Date> {
@@ -105,6 +127,10 @@ impl Calendar {
         };
         Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok()
     }
+}
+
+fn at(offset: Offset, civil: DateTime) -> Option<Timestamp> {
+    offset.to_timestamp(civil).ok().map(Into::into)
 }
 
 fn time_of_day(text: &[u8]) -> Option<Time> {

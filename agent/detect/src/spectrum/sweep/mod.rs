@@ -82,6 +82,13 @@ pub fn recognises(head: &[u8]) -> bool {
 }
 
 impl Parser {
+    /// Takes rows' times as local to `zone`, as `rtl_power` and `hackrf_sweep` write them.
+    pub fn in_zone(zone: jiff::tz::TimeZone) -> Self {
+        let mut parser = Self::default();
+        parser.calendar.zone = Some(zone);
+        parser
+    }
+
     /// Takes the next bytes.
     pub fn push(&mut self, bytes: &[u8], sink: Sink<'_>) {
         let mut pending = std::mem::take(&mut self.pending);
@@ -154,7 +161,7 @@ impl Parser {
                 self.block_time = words
                     .next()
                     .zip(words.next())
-                    .and_then(|(date, time)| self.calendar.read(date, time));
+                    .and_then(|(date, time)| self.calendar.read_utc(date, time));
             }
             return Ok(());
         }
@@ -192,7 +199,7 @@ impl Parser {
         Ok(())
     }
 
-    /// `frequency power`, one of a block under `# Acquisition start`.
+    /// `frequency power`, one of a block under `# Acquisition start`. `soapy_power` names a bin by its middle.
     fn point(&mut self, line: &[u8]) -> Option<()> {
         self.block_time.filter(|_| self.levels_db.len() < MAX_ROW_BYTES / 4)?;
         let (hertz, power) = line.split_at(line.iter().position(u8::is_ascii_whitespace)?);
@@ -209,7 +216,7 @@ impl Parser {
         if let Some((time, (first_hz, last_hz))) = self.block_time.zip(self.block_hz.take()) {
             let step_hz = (last_hz - first_hz) / (self.levels_db.len() as f64 - 1.0);
             if is_range(first_hz, last_hz, step_hz) {
-                self.emit(time, first_hz, step_hz, sink);
+                self.emit(time, first_hz - step_hz / 2.0, step_hz, sink);
             }
             self.levels_db.clear();
         }
@@ -241,7 +248,7 @@ impl Parser {
                 self.levels_db.extend(
                     body.as_chunks().0.iter().map(|&value| level(f32::from_le_bytes(value).into())),
                 );
-                self.emit(Timestamp::from_seconds(seconds), low_hz, step_hz, sink);
+                self.emit(Timestamp::from_seconds(seconds), low_hz - step_hz / 2.0, step_hz, sink);
                 start += BINARY_HEADER + body.len();
             }
             self.number += 1;
@@ -283,8 +290,31 @@ mod tests {
     }
 
     #[test]
-    fn a_row_has_as_many_levels_as_its_range_has_bins() {
-        assert_eq!(clean()[0], "2024-03-25T09:15:02Z 2400000000 1000000 [-64.5, -3.0, -71.25]");
+    fn each_tools_bins_lie_where_it_measured_them() {
+        for (levels, placed) in [
+            ("-1, -2", "910000000 1000000 [-1.0, -2.0]"),
+            ("-1, -2, -2", "909500000 1000000 [-1.0, -2.0]"),
+            ("-1, -2, -3, -4, -4", "908500000 1000000 [-1.0, -2.0, -3.0, -4.0]"),
+        ] {
+            let row =
+                format!("2024-03-25, 09:15:02, 910000000, 912000000, 1000000, 20, {levels}\n");
+            assert_eq!(read(row.as_bytes(), 4096), [format!("2024-03-25T09:15:02Z {placed}")]);
+        }
+    }
+
+    #[test]
+    fn local_times_run_on_when_the_clocks_go_back() {
+        let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        let (mut parser, mut times) = (Parser::in_zone(zone), Vec::new());
+        for local in ["02:10", "02:50", "02:05", "03:00"] {
+            let row = format!("2026-10-25, {local}:00, 900000000, 901000000, 1000000, 20, -1\n");
+            parser.push(row.as_bytes(), &mut |row| {
+                if let Row::Look(look) = row {
+                    times.push(look.time.to_string()[11..16].to_owned());
+                }
+            });
+        }
+        assert_eq!(times, ["00:10", "00:50", "01:05", "02:00"]);
     }
 
     #[test]

@@ -9,9 +9,10 @@ const MOST_TEXT: usize = 96;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Segment {
+    /// The first bin's lower edge.
     pub low_hz: f64,
     pub step_hz: f64,
-    /// `rtl_power` writes one or two values more than this.
+    /// A row may have one more value than this, which is no bin.
     pub bins: usize,
     /// Whether it touches a band that the baseline watches.
     pub watched: bool,
@@ -26,6 +27,20 @@ pub(super) struct Segments {
 
 pub(super) fn is_range(low_hz: f64, high_hz: f64, step_hz: f64) -> bool {
     -1e7 < low_hz && low_hz < high_hz && high_hz < 1e12 && (0.01..1e9).contains(&step_hz)
+}
+
+/// The lower edge and the number of the bins of a row that has these `levels`.
+fn bins(low_hz: f64, high_hz: f64, step_hz: f64, levels: &[u8]) -> (f64, usize) {
+    let stated = ((high_hz - low_hz) / step_hz).round().max(1.0) as usize;
+    let end = levels.iter().rposition(|byte| !b", ".contains(byte)).unwrap_or(0);
+    let all_but_one = memchr::memchr_iter(b',', &levels[..end]).count();
+    // `rtl_power` repeats its last value, and with `-c` has up to two bins more than its range. The
+    // upper of its two middle bins is centred on the middle of that range.
+    if all_but_one > 1 && (stated..=stated + 2).contains(&all_but_one) {
+        ((low_hz + high_hz - (all_but_one + 1) as f64 * step_hz) / 2.0, all_but_one)
+    } else {
+        (low_hz, stated)
+    }
 }
 
 impl Segments {
@@ -44,7 +59,7 @@ impl Segments {
         if !is_range(low_hz, high_hz, step_hz) || samples.is_nan() {
             return None;
         }
-        let bins = ((high_hz - low_hz) / step_hz).round().max(1.0) as usize;
+        let (low_hz, bins) = bins(low_hz, high_hz, step_hz, fields.0);
         let segment = Segment {
             low_hz,
             step_hz,
