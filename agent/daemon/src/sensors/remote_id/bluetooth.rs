@@ -62,9 +62,13 @@ impl Controller {
 
     fn scan(self, socket: BorrowedFd<'_>, feed: &mut Feed<'_>) -> Result<(), Fault> {
         self.ask(socket, hci::RESET)?;
-        let scan = Scan::best_for(&self.ask(socket, hci::READ_FEATURES)?);
-        for command in scan.commands() {
-            self.ask(socket, command)?;
+        let mut scan = Scan::best_for(&self.ask(socket, hci::READ_FEATURES)?);
+        while let Err(fault) = self.start(socket, scan) {
+            // Some controllers claim an extended scan and then refuse it.
+            if std::mem::replace(&mut scan, Scan::Legacy) == Scan::Legacy {
+                return Err(fault);
+            }
+            self.ask(socket, hci::RESET)?;
         }
         if scan != Scan::LongRange {
             feed.warn(Fault::new(
@@ -82,6 +86,10 @@ impl Controller {
             pass_on(&frame, &mut receiver, feed);
         }
         Ok(())
+    }
+
+    fn start(self, socket: BorrowedFd<'_>, scan: Scan) -> Result<(), Fault> {
+        scan.commands().into_iter().try_for_each(|command| self.ask(socket, command).map(drop))
     }
 
     /// Sends `command`, and returns what the controller answers.
@@ -200,6 +208,16 @@ mod tests {
             assert_eq!(ids, ["SERIAL1"]);
             assert!(ending.fix.contains("plug the adapter in"), "{ending}");
         }
+    }
+
+    #[test]
+    fn a_controller_that_refuses_the_extended_scan_that_it_claims_gets_the_legacy_one() {
+        let (commands, ids, _) = scan_with(0x18, 0x2041);
+        assert_eq!(
+            (&commands[5][..], &commands[6..]),
+            (&[1, 3, 12, 0][..], &scan_with(0, 0).0[2..])
+        );
+        assert_eq!(ids, ["SERIAL1"]);
     }
 
     #[test]
