@@ -77,7 +77,14 @@ impl Inbound {
                 }
             }
             Channel::Blobs => Content::Chunk(Chunk::decode(payload)?),
-            Channel::Resume => Content::Resume(Resume::parse(payload)?),
+            Channel::Resume => {
+                Refusal::unless_within(
+                    payload.len(),
+                    Resume::MAX_BYTES,
+                    "the request's size in bytes",
+                )?;
+                Content::Resume(Resume::parse(payload)?)
+            }
             Channel::RoutingTelemetry => {
                 let trace_id = property(properties, "trace_id").and_then(|id| id.parse().ok());
                 let trace_id =

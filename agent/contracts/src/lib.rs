@@ -10,6 +10,7 @@ pub mod text;
 pub mod units;
 
 mod blob_ref;
+mod chat;
 mod confidence;
 mod escalation;
 mod name;
@@ -20,6 +21,7 @@ mod timestamp;
 mod topic;
 
 pub use blob_ref::BlobRef;
+pub use chat::chat_completions_path;
 pub use confidence::Confidence;
 pub use escalation::{Escalation, IncidentState, Position};
 pub use name::{Name, NodeName};

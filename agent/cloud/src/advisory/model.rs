@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use rooivalk_contracts::{ModelTier, ModelUsageEvent, Telemetry, ToolExecutionEvent};
+use rooivalk_contracts::{
+    ModelTier, ModelUsageEvent, Telemetry, ToolExecutionEvent, chat_completions_path,
+};
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -75,9 +77,11 @@ impl Model {
     /// `None` without `--llm-url`.
     pub fn new(settings: &ModelSettings) -> anyhow::Result<Option<Self>> {
         let Some(url) = &settings.llm_url else { return Ok(None) };
+        let mut endpoint = url.clone();
+        endpoint.set_path(&chat_completions_path(url.path()));
         Ok(Some(Self {
             client: net::http_client(url, "--llm-url")?,
-            endpoint: endpoint(url),
+            endpoint,
             key: settings.llm_key_file.as_deref().map(files::read_secret).transpose()?,
             settings: settings.clone(),
             admitted: Semaphore::new(MAX_CALLS),
@@ -171,13 +175,4 @@ impl Model {
             estimated_cost: (dollars / 1e6).try_into().unwrap_or_default(),
         }
     }
-}
-
-/// People give the host, the API's base or the whole path.
-fn endpoint(url: &Url) -> Url {
-    let base = url.path().trim_end_matches('/');
-    let base = if base.is_empty() { "/v1" } else { base.trim_end_matches("/chat/completions") };
-    let mut endpoint = url.clone();
-    endpoint.set_path(&format!("{base}/chat/completions"));
-    endpoint
 }

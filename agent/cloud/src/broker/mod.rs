@@ -5,21 +5,23 @@
 
 mod outlet;
 mod settings;
+mod terms;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use rooivalk_contracts::{Channel, Timestamp};
 use rumqttc::{
-    AckMode, AsyncClient, ConnectionError, Event, EventLoop, Incoming, ManualAck, MqttOptions,
-    Publish, QoS, SubscribeFilterInput, SubscribeReasonCode,
+    AckMode, AsyncClient, ConnectReturnCode, ConnectionError, Event, EventLoop, Incoming,
+    ManualAck, MqttOptions, Publish, QoS, SubscribeFilterInput, SubscribeReasonCode,
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub use self::outlet::{Outlet, publish_all};
 pub use self::settings::BrokerSettings;
+use self::terms::Terms;
 use crate::metrics::Metrics;
 use crate::net;
 
@@ -70,8 +72,17 @@ impl Ticket {
 
 /// A failure of the connection, with its cure.
 fn explain(error: ConnectionError) -> anyhow::Error {
+    use ConnectReturnCode::*;
     let cure = match error {
-        ConnectionError::ConnectionRefused(_) => "check --username, --password-file and --cert",
+        ConnectionError::ConnectionRefused(code) => match code {
+            BadUserNamePassword | NotAuthorized | Banned | BadAuthenticationMethod => {
+                "check --username, --password-file and --cert"
+            }
+            RefusedProtocolVersion | UnsupportedProtocolVersion => {
+                "use a broker that speaks MQTT 5"
+            }
+            _ => "look in the broker's log",
+        },
         ConnectionError::Tls(_) => "check --ca, --cert and the name in --broker",
         _ => "check --broker, and that the broker is running and speaks MQTT 5",
     };
@@ -145,7 +156,12 @@ impl Subscriber {
             let Event::Incoming(incoming) = events.poll().await.map_err(explain)? else { continue };
             match incoming {
                 Incoming::ConnAck(ack) => {
-                    self.outlet.open(client, ack.properties.and_then(|all| all.max_packet_size));
+                    let terms = Terms::of(&ack)?;
+                    ensure!(
+                        terms.shares || self.group.is_none(),
+                        "it has no shared subscriptions\nfix: turn them on, or run one collector on SQLite"
+                    );
+                    self.outlet.open(client, terms);
                 }
                 Incoming::SubAck(ack) => {
                     let mut answers = self.filters().zip(ack.return_codes);

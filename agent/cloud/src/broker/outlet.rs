@@ -10,7 +10,7 @@ use rumqttc::{
     AsyncClient, Event, Incoming, PubAck, PubAckReason, PublishOptions, PublishProperties,
 };
 
-use super::BrokerSettings;
+use super::{BrokerSettings, Terms};
 use crate::ledger::Publication;
 
 /// More than a topic, the properties and MQTT's header can add to a payload.
@@ -25,7 +25,7 @@ pub struct Outlet(Mutex<Option<Connection>>);
 
 struct Connection {
     client: Arc<AsyncClient>,
-    max_bytes: usize,
+    terms: Terms,
     since: Instant,
     warned: bool,
     /// The size of each message that the broker has not yet taken, and their sum.
@@ -34,12 +34,11 @@ struct Connection {
 }
 
 impl Outlet {
-    pub(super) fn open(&self, client: &Arc<AsyncClient>, max_bytes: Option<u32>) {
-        let max_bytes = max_bytes.map_or(usize::MAX, |bytes| bytes as usize);
+    pub(super) fn open(&self, client: &Arc<AsyncClient>, terms: Terms) {
         let (client, since) = (client.clone(), Instant::now());
         let (warned, waiting, waiting_bytes) = Default::default();
         *self.connection() =
-            Some(Connection { client, max_bytes, since, warned, waiting, waiting_bytes });
+            Some(Connection { client, terms, since, warned, waiting, waiting_bytes });
     }
 
     /// Whether it was open.
@@ -66,16 +65,16 @@ impl Outlet {
         let Some(connection) = &mut *self.connection() else { return };
         let bytes = publication.message.payload.len() + ENVELOPE_BYTES;
         // An oversized message would end the connection, and all the others with it.
-        if bytes > connection.max_bytes {
+        if bytes > connection.terms.max_bytes {
             return tracing::error!(
                 "{} of {} does not fit the broker's limit of {} bytes\nfix: raise it to 256 KiB",
                 publication.message.channel,
                 publication.node,
-                connection.max_bytes
+                connection.terms.max_bytes
             );
         }
         if connection.waiting_bytes < MAX_WAITING_BYTES
-            && publish(&connection.client, publication).is_ok()
+            && publish(&connection.client, connection.terms, publication).is_ok()
         {
             connection.waiting.push_back(bytes);
             connection.waiting_bytes += bytes;
@@ -90,33 +89,40 @@ impl Outlet {
 /// Connects, and returns once the broker has taken every one of `publications`.
 pub async fn publish_all(
     settings: &BrokerSettings,
-    publications: Vec<Publication>,
+    mut publications: Vec<Publication>,
 ) -> anyhow::Result<()> {
     let options = settings.options()?;
     let (client, mut events) = AsyncClient::builder(options).unbounded().try_build()?;
     let mut awaited = publications.len();
-    publications.into_iter().try_for_each(|publication| publish(&client, publication))?;
     while awaited > 0 {
         let event = events.poll().await.map_err(super::explain);
-        let event = event.with_context(|| format!("no connection to {}", settings.url))?;
-        if let Event::Incoming(Incoming::PubAck(ack)) = event {
-            ensure!(
-                is_taken(&ack),
-                "the broker refuses to publish ({:?})\n{WRITE_RIGHTS}",
-                ack.reason
-            );
-            awaited -= 1;
+        match event.with_context(|| format!("no connection to {}", settings.url))? {
+            Event::Incoming(Incoming::ConnAck(ack)) => {
+                let terms =
+                    Terms::of(&ack).with_context(|| format!("cannot use {}", settings.url))?;
+                publications.drain(..).try_for_each(|next| publish(&client, terms, next))?;
+            }
+            Event::Incoming(Incoming::PubAck(ack)) => {
+                ensure!(
+                    is_taken(&ack),
+                    "the broker refuses to publish ({:?})\n{WRITE_RIGHTS}",
+                    ack.reason
+                );
+                awaited -= 1;
+            }
+            _ => {}
         }
     }
     Ok(())
 }
 
-fn publish(client: &AsyncClient, publication: Publication) -> anyhow::Result<()> {
+fn publish(client: &AsyncClient, terms: Terms, publication: Publication) -> anyhow::Result<()> {
     let Publication { node, message } = publication;
     let properties =
         PublishProperties { user_properties: message.properties, ..Default::default() };
     let options = PublishOptions::at_least_once().properties(properties);
-    let options = options.retain(message.channel == Channel::Policy);
+    // Where nothing is retained, a node that was away gets its policy in answer to its heartbeat.
+    let options = options.retain(terms.retains && message.channel == Channel::Policy);
     Ok(client.try_publish(message.channel.topic(&node), message.payload, options)?)
 }
 

@@ -7,6 +7,7 @@ mod nodes;
 mod output;
 mod policy;
 mod run;
+mod spool;
 mod trace;
 mod verify;
 

@@ -1,10 +1,12 @@
 //! Prints results as a table, JSON lines or CSV. Text from outside stays text in each.
 
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, Write};
 
 use rooivalk_contracts::text::{is_unprintable, printable, spreadsheet_safe};
 use serde::Serialize;
 use serde_json::Value;
+
+use super::spool::Spool;
 
 /// JSON in which even the controls that JSON allows are escaped, since it may reach a terminal.
 struct TerminalSafe;
@@ -74,12 +76,12 @@ enum Form {
     Csv(Box<csv::Writer<Out>>),
 }
 
-type Out = BufWriter<StdoutLock<'static>>;
+type Out = BufWriter<Spool>;
 
 impl Style {
     /// A table shows the `brief` columns, CSV adds `more`, and JSON has everything.
     pub fn sheet(self, brief: &[&'static str], more: &[&'static str]) -> io::Result<Sheet> {
-        let out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+        let out = BufWriter::with_capacity(64 << 10, Spool::new()?);
         let form = match if self.json { Format::Json } else { self.format } {
             Format::Table => {
                 Form::Table { out, widths: vec![0; brief.len()], unmeasured: Some(Vec::new()) }
@@ -114,10 +116,11 @@ impl Sheet {
 
     pub fn finish(mut self) -> io::Result<()> {
         self.end_measuring()?;
-        match &mut self.form {
-            Form::Table { out, .. } | Form::Json(out) => out.flush(),
-            Form::Csv(out) => out.flush(),
-        }
+        let out = match self.form {
+            Form::Table { out, .. } | Form::Json(out) => out,
+            Form::Csv(out) => out.into_inner().map_err(csv::IntoInnerError::into_error)?,
+        };
+        out.into_inner()?.finish()
     }
 
     fn put(&mut self, cells: impl Iterator<Item = String>) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! The SQLite engine.
 
 use std::cell::Cell;
+use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ pub struct Sqlite {
 impl Sqlite {
     /// Writes nothing, so that a store of a newer release stays as it is.
     pub fn open(file: &Path) -> anyhow::Result<Self> {
+        // A killed collector may have left a commit unsynced, which a receipt would report as safe.
+        let _ = File::open(file.with_extension("db-wal")).and_then(|log| log.sync_all());
         let connection = Connection::open(file).with_context(|| {
             format!("cannot open {}\nfix: check the owner and mode of its folder", file.display())
         })?;

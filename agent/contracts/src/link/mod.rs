@@ -90,7 +90,8 @@ impl Refusal {
         Self::Malformed(crate::text::printable(&cause.to_string(), 200))
     }
 
-    fn unless_within(size: usize, limit: usize, what: &'static str) -> Result<(), Self> {
+    /// Refuses a `size` over `limit`. `what` names it.
+    pub fn unless_within(size: usize, limit: usize, what: &'static str) -> Result<(), Self> {
         if size <= limit { Ok(()) } else { Err(Self::TooLarge { what, limit }) }
     }
 }

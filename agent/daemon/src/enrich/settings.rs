@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rooivalk_contracts::chat_completions_path;
 use rooivalk_contracts::units::{Size, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -77,13 +78,10 @@ fn default_deadline() -> Span {
 }
 
 impl ModelSettings {
-    /// People give the server's root, its `/v1` or the whole path.
     pub(super) fn endpoint(&self) -> Option<Url> {
         let mut url =
             Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
-        let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
-        let path = format!("{}/chat/completions", if base.is_empty() { "/v1" } else { base });
-        url.set_path(&path);
+        url.set_path(&chat_completions_path(url.path()));
         Some(url)
     }
 }

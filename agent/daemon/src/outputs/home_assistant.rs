@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rooivalk_contracts::link::Digest;
 use rooivalk_contracts::text::printable;
 use rooivalk_contracts::{Escalation, Label, Name, NodeName, RiskLevel, Summary};
 use rooivalk_detect::fusion::Track;
@@ -155,8 +156,9 @@ pub(super) async fn publish(
     output: &mut Output,
 ) -> Result<Infallible, Fault> {
     let (broker, name) = (settings.broker(), output.node.name.clone());
-    let mut options =
-        broker.options(&format!("{}:{}:home-assistant", name.site_id, name.node_id))?;
+    // The same at each connect, and within the 23 letters and digits that every broker takes.
+    let id = format!("rooivalk{}", Digest::of(name.to_string().as_bytes()));
+    let mut options = broker.options(&id[..23])?;
     options.set_last_will(LastWill::new(
         topic(&name, "availability"),
         "offline",
@@ -182,10 +184,16 @@ pub(super) async fn publish(
 async fn poll(broker: &Broker, connection: &mut EventLoop) -> Result<(), Fault> {
     match connection.poll().await.map_err(|error| broker.explain(&error).at("Home Assistant"))? {
         rumqttc::Event::Incoming(Incoming::PubAck(answer))
-            if answer.reason == PubAckReason::NotAuthorized =>
+            if !matches!(
+                answer.reason,
+                PubAckReason::Success | PubAckReason::NoMatchingSubscribers
+            ) =>
         {
             Err(Fault::new(
-                format!("Home Assistant: {} refuses this node's topics", broker.url),
+                format!(
+                    "Home Assistant: {} refuses this node's topics ({:?})",
+                    broker.url, answer.reason
+                ),
                 "let its user publish under the discovery prefix and rooivalk/local/",
             ))
         }

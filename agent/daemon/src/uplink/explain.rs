@@ -74,6 +74,11 @@ impl Broker {
         }
     }
 
+    /// The fault of a broker whose Maximum QoS is 0.
+    pub fn lacks_qos_1(&self) -> Fault {
+        Fault::new(format!("{} does not allow QoS 1", self.url), "allow it, as with `max_qos 1`")
+    }
+
     pub(super) fn silence(&self) -> Fault {
         let fix = "check the modem and the cable; the queue drains by itself when the link is back";
         Fault::new(format!("{} has gone silent", self.url), fix)
@@ -113,6 +118,10 @@ impl Broker {
             }
             BadClientId | ClientIdentifierNotValid => {
                 ("refuses this node's client id", "set `client_id` to one that it allows")
+            }
+            QoSNotSupported => return self.lacks_qos_1(),
+            RetainNotSupported => {
+                ("takes no retained messages", "turn them on, as with `retain_available true`")
             }
             _ => ("refuses the connection", "look in the broker's log"),
         };

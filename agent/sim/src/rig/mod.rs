@@ -7,6 +7,7 @@ mod process;
 mod programs;
 mod proxy;
 mod scripted;
+mod server;
 
 use std::collections::BTreeSet;
 use std::net::TcpListener;
@@ -23,6 +24,7 @@ pub use programs::{Agent, Collector, Http, agent_command, cloud_command};
 pub use proxy::{Link, Proxy};
 pub use scripted::{Publisher, ScriptedNode};
 pub(crate) use scripted::{options, publication};
+pub use server::Server;
 
 /// How long a condition may take on a loaded machine.
 const PATIENCE: Duration = Duration::from_secs(90);

@@ -7,12 +7,11 @@ use rooivalk_contracts::cloud::{Cursor, Resume};
 use rooivalk_contracts::link::{Message, Record};
 use rooivalk_contracts::live_wire::Frame;
 use rooivalk_contracts::{Channel, Summary};
-use rooivalk_sim::rig::{ScriptedNode, wait_for, wait_until};
+use rooivalk_sim::rig::{ScriptedNode, Server, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::cloud::{Backend, Cloud, column};
 use crate::evidence::Blob;
-use crate::http::Server;
 
 /// The text that the frames so far give for a packet, and whether its turn is settled.
 fn advisory(cloud: &Cloud, node: &ScriptedNode, record: &Record) -> (String, bool) {

@@ -3,7 +3,6 @@
 mod advice;
 mod cloud;
 mod evidence;
-mod http;
 mod packets;
 mod reading;
 mod servers;

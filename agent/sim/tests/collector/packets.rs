@@ -8,12 +8,11 @@ use rooivalk_contracts::link::{
     Uptime,
 };
 use rooivalk_contracts::{Channel, Label, RiskLevel, Timestamp};
-use rooivalk_sim::rig::{ScriptedNode, wait_until};
+use rooivalk_sim::rig::{ScriptedNode, Server, wait_until};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::cloud::{Backend, Cloud, column};
-use crate::http::Server;
 
 pub fn each_event_is_printed_once_and_every_copy_is_confirmed(backend: &Backend) -> Result<()> {
     let cloud = Cloud::start(backend, &[])?;

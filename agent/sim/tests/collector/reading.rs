@@ -1,6 +1,8 @@
 //! Reading the store back.
 
+use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::process::Stdio;
 
 use anyhow::Result;
 use rooivalk_contracts::link::{Digest, Ranges};
@@ -135,5 +137,27 @@ fn a_stopped_collector_leaves_one_file_that_holds_everything() -> Result<()> {
     if let Ok(file) = std::env::var("WRITE_STORE") {
         cloud.sql(&format!("VACUUM INTO '{file}'"))?;
     }
+    Ok(())
+}
+
+#[test]
+fn a_list_that_waits_for_its_reader_ends_its_query_and_loses_no_row() -> Result<()> {
+    let cloud = Cloud::start(&Backend::Sqlite, &[])?;
+    let mut node = cloud.node("depot/mast")?;
+    let records: Vec<_> = (0..2000).map(|_| node.record()).collect();
+    cloud.send(&node, node.batch(&records))?;
+    cloud.confirmed(&node, &records[1999])?;
+
+    let mut list = cloud.command(&["packets", "--json"])?.stdout(Stdio::piped()).spawn()?;
+    let mut printed = BufReader::new(list.stdout.take().expect("it is piped"));
+    printed.fill_buf()?;
+    let later = node.record();
+    cloud.deliver(&node, &later)?;
+    let is_busy = || cloud.sql("PRAGMA wal_checkpoint(TRUNCATE)").ok().flatten();
+    wait_until("the log to be emptied", || is_busy() == Some(0))?;
+
+    let rows = json_lines(&std::io::read_to_string(printed)?)?;
+    assert!(rows.iter().map(|row| row["seq"].as_u64()).eq((1..=2000).map(Some)));
+    assert!(list.wait()?.success());
     Ok(())
 }

@@ -256,3 +256,28 @@ fn an_object_store_that_is_down_means_no_receipt_and_no_loss() -> Result<()> {
     assert!(!cloud.collector.data.path().join("blobs/depot").exists());
     Ok(())
 }
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_broker_that_retains_nothing_still_carries_a_policy_and_one_without_qos_1_is_named()
+-> Result<()> {
+    let mut broker = Mosquitto::new()?;
+    broker.start("retain_available false")?;
+    let (url, collector) = (broker.url(), Collector::start(&broker.url(), &[])?);
+    let key = String::from_utf8(collector.command(&["policy"])?.output()?.stdout)?;
+    let mut agent = Agent::started(&url, &format!("[policy]\ncloud_key = '{}'", key.trim()))?;
+    agent.http.post("/v1/escalations", PACKET)?;
+    collector.wait_for_packets(1)?;
+    agent.kill();
+
+    let file = collector.data.path().join("policy.toml");
+    std::fs::write(&file, "[thresholds]")?;
+    let mut policy = collector.command(&["policy", "depot-north", "--broker", &url])?;
+    assert!(Process::spawn(policy.arg(file))?.wait()?.success());
+    agent.start()?;
+    agent.http.wait_for_status("the policy", |status| status["policy"]["revision"] == 1)?;
+
+    broker.start("max_qos 0")?;
+    wait_for_log(&collector.process, "does not allow QoS 1")?;
+    wait_until("the node to say so", || agent.log().contains("does not allow QoS 1"))
+}

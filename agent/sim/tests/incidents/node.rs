@@ -1,12 +1,10 @@
 //! A running node: restarts, tools and the local model.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
 use std::sync::mpsc;
 
 use anyhow::Result;
 use rooivalk_contracts::BlobRef;
-use rooivalk_sim::rig::{Agent, Client, Message, embedded_broker};
+use rooivalk_sim::rig::{Agent, Client, Message, Server, embedded_broker};
 use rooivalk_sim::scenario::{SITE, ZONES};
 use serde_json::{Value, json};
 
@@ -50,33 +48,14 @@ fn aircraft(id: &str, lat: f64) -> Value {
 
 /// An OpenAI-compatible server that gives each request the next answer that is sent to it.
 fn model_server() -> Result<(String, mpsc::Sender<&'static str>)> {
-    let (listener, (answer, answers)) = (TcpListener::bind("127.0.0.1:0")?, mpsc::channel());
-    let config =
-        format!("[model]\nurl = \"http://{}\"\ndeadline = \"1 min\"\n", listener.local_addr()?);
-    std::thread::spawn(move || -> Result<()> {
-        loop {
-            let mut request = BufReader::new(listener.accept()?.0);
-            let head: Vec<_> = request
-                .by_ref()
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            assert!(head[0].starts_with("POST /v1/chat/completions "));
-            serde_json::Deserializer::from_reader(&mut request)
-                .into_iter::<Value>()
-                .next()
-                .transpose()?;
-            let choices =
-                json!([{"message": {"content": answers.recv()?}, "finish_reason": "stop"}]);
-            let body = json!({"model": "tiny", "choices": choices, "usage": {"prompt_tokens": 71, "completion_tokens": 13}}).to_string();
-            write!(
-                request.get_mut(),
-                "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}",
-                body.len()
-            )?;
-        }
-    });
+    let (answer, answers) = mpsc::channel();
+    let server = Server::start(move |_, _| {
+        let choices =
+            json!([{"message": {"content": answers.recv().ok()?}, "finish_reason": "stop"}]);
+        let usage = json!({"prompt_tokens": 71, "completion_tokens": 13});
+        Some((200, json!({"model": "tiny", "choices": choices, "usage": usage}).to_string()))
+    })?;
+    let config = format!("[model]\nurl = \"{}\"\ndeadline = \"1 min\"\n", server.url);
     Ok((config, answer))
 }
 

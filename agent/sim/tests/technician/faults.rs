@@ -302,6 +302,7 @@ fn faults_of_the_broker_and_the_collector() {
         agent
     };
     let (closed, read_only) = (broker("allow_anonymous false", ""), broker("", "topic read #"));
+    let careless = broker("max_qos 0", "");
     let (write_only, strict, open) = (
         broker("", "topic write #"),
         broker("", "topic readwrite #"),
@@ -329,6 +330,7 @@ fn faults_of_the_broker_and_the_collector() {
         .unwrap();
     diagnose(&[
         ("login", "refuses this node's credentials", keyed(&closed)),
+        ("login", "does not allow QoS 1", keyed(&careless)),
         ("publish", "not authorized to publish", keyed(&read_only)),
         ("collector", "no collector answered", keyed(&write_only)),
         ("collector", "is not enrolled", keyed(&strict)),

@@ -55,7 +55,7 @@ impl Subscription {
         let (finished, _running) = io::pipe().map_err(failed)?;
         let (monitor, (tell, mut told)) = (feed.monitor(), oneshot::channel());
         std::thread::spawn(move || tell.send(wait_for_end(&monitor, &finished)));
-        let mut options = self.broker.options(&format!("rooivalk-{:08x}", fastrand::u32(..)))?;
+        let mut options = self.broker.options(&format!("rooivalk{:08x}", fastrand::u32(..)))?;
         options.set_max_packet_size(Some(MAX_RECORD_LEN as u32));
         let (client, mut connection) = AsyncClient::builder(options).capacity(1).build();
         client.try_subscribe(&self.topic, QoS::AtMostOnce).map_err(|_| self.refusal())?;

@@ -95,8 +95,13 @@ impl<'a> Session<'a> {
             standing: None,
             is_unheard: false,
         };
-        session
-            .expect("the login", |packet| matches!(packet, Incoming::ConnAck(_)).then_some(()))?;
+        let max_qos = session.expect("the login", |packet| match packet {
+            Incoming::ConnAck(ack) => Some(ack.properties.and_then(|all| all.max_qos)),
+            _ => None,
+        })?;
+        if max_qos == Some(0) {
+            return Err(session.broker.lacks_qos_1());
+        }
         let facts = match (&session.broker.username, &session.broker.cert_file) {
             (Some(_), _) => "accepted by user name",
             (None, Some(_)) => "accepted by certificate",

@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use serde_json::Value;
 
+/// Answers HTTP requests that carry JSON, one at a time.
 pub struct Server {
+    /// Where it listens.
     pub url: String,
     requests: Arc<Mutex<Vec<Value>>>,
 }
@@ -39,6 +41,7 @@ impl Server {
         Ok(server)
     }
 
+    /// The bodies of the requests that it has answered, or left hanging.
     pub fn requests(&self) -> Vec<Value> {
         self.requests.lock().expect("no holder panics").clone()
     }
@@ -47,7 +50,8 @@ impl Server {
 fn read_body(stream: &TcpStream) -> Result<Value> {
     let (mut reader, mut length) = (BufReader::new(stream), 0);
     for line in reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()) {
-        length = line.strip_prefix("content-length: ").map_or(Ok(length), str::parse)?;
+        length =
+            line.to_lowercase().strip_prefix("content-length: ").map_or(Ok(length), str::parse)?;
     }
     Ok(serde_json::from_reader(reader.take(length))?)
 }
