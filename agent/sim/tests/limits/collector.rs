@@ -1,48 +1,150 @@
-//! What nodes publish.
+//! What nodes publish, and the bundles that they export.
+
+use std::fs::{self, File};
 
 use anyhow::{Context, Result};
 use rooivalk_contracts::Channel;
-use rooivalk_contracts::link::Message;
+use rooivalk_contracts::link::{
+    BundleWriter, Chunk, Digest, Heartbeat, Message, Presence, pack_blob,
+};
 use rooivalk_sim::rig::{
     Http, Process, Publisher, ScriptedNode, cloud_command, embedded_broker, free_port, wait_until,
 };
+use tempfile::TempDir;
 
-use crate::{KIB, MIB, capped};
+use crate::{KIB, MEMORY_BYTES, MIB, capped};
+
+/// A collector under the caps, and a node whose key it has been sent.
+pub struct Cloud {
+    pub port: u16,
+    pub process: Process,
+    pub node: ScriptedNode,
+    publisher: Publisher,
+    metrics: Http,
+    _data: TempDir,
+}
+
+impl Cloud {
+    pub fn start(more: &[&str]) -> Result<Self> {
+        let (port, metrics_port, data) = (embedded_broker()?, free_port()?, tempfile::tempdir()?);
+        let mut run = cloud_command()?;
+        run.args(["run", "--broker", &format!("mqtt://127.0.0.1:{port}")]).args(more);
+        run.args(["--metrics", &format!("127.0.0.1:{metrics_port}"), "--data"]).arg(data.path());
+        let mut cloud = Self {
+            port,
+            process: Process::spawn(&mut capped(&run))?,
+            node: ScriptedNode::new("depot/mast")?,
+            publisher: Publisher::connect(port),
+            metrics: Http::new(metrics_port),
+            _data: data,
+        };
+        cloud.wait_for_metric("broker_connected 1")?;
+        let greeting = cloud.node.heartbeat(Default::default());
+        cloud.send(greeting)?;
+        Ok(cloud)
+    }
+
+    pub fn send(&self, message: Message) -> Result<()> {
+        self.publisher.send(&self.node.name, message)
+    }
+
+    fn wait_for_metric(&self, line: &str) -> Result<()> {
+        let shown = |(_, page): (u16, String)| page.contains(&format!("{line}\n"));
+        wait_until(line, || self.metrics.get("/metrics").is_ok_and(shown))
+            .with_context(|| self.process.stderr())
+    }
+
+    fn wait_for_refusals(&self, reason: &str, count: usize) -> Result<()> {
+        self.wait_for_metric(&format!("refused_total{{reason=\"{reason}\"}} {count}"))
+    }
+}
 
 /// The most bytes in a payload.
-const LIMITS: [(Channel, usize); 6] = [
+const LIMITS: [(Channel, usize); 7] = [
     (Channel::Escalations, 64 * KIB),
     (Channel::Batches, MIB),
     (Channel::Blobs, 256 * KIB + 52),
     (Channel::Status, 64 * KIB),
+    (Channel::Resume, 8 * KIB),
     (Channel::ModelTelemetry, 4 * KIB),
     (Channel::ToolTelemetry, 4 * KIB),
 ];
 
+/// Bytes that do not compress.
+fn noise(len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    bytes
+}
+
 #[test]
 fn a_payload_is_read_up_to_its_limit_and_refused_unread_past_it() -> Result<()> {
-    let (port, metrics_port, data) = (embedded_broker()?, free_port()?, tempfile::tempdir()?);
-    let mut run = cloud_command()?;
-    run.args(["run", "--broker", &format!("mqtt://127.0.0.1:{port}")]);
-    run.args(["--metrics", &format!("127.0.0.1:{metrics_port}"), "--data"]).arg(data.path());
-    let (collector, metrics) = (Process::spawn(&mut capped(&run))?, Http::new(metrics_port));
-    let wait_for_metric = |line: String| {
-        let shown =
-            || metrics.get("/metrics").is_ok_and(|(_, page)| page.contains(&format!("{line}\n")));
-        wait_until(&line, shown).with_context(|| collector.stderr())
-    };
-    wait_for_metric("broker_connected 1".into())?;
-
-    let (publisher, mut node) = (Publisher::connect(port), ScriptedNode::new("depot/mast")?);
+    let mut cloud = Cloud::start(&[])?;
     for (count, (channel, most)) in (1..).zip(LIMITS) {
         for (len, reason) in [(most, "malformed"), (2 * MIB - KIB, "too_large")] {
-            publisher.send(&node.name, Message::bare(channel, vec![b'{'; len]))?;
-            wait_for_metric(format!("refused_total{{reason=\"{reason}\"}} {count}"))?;
+            cloud.send(Message::bare(channel, vec![b'{'; len]))?;
+            cloud.wait_for_refusals(reason, count)?;
         }
     }
+    let record = cloud.node.record();
+    cloud.send(cloud.node.json(&record))?;
+    cloud.wait_for_metric("packets_total 1")
+}
 
-    let (greeting, record) = (node.heartbeat(Default::default()), node.record());
-    publisher.send(&node.name, greeting)?;
-    publisher.send(&node.name, node.json(&record))?;
-    wait_for_metric("packets_total 1".into())
+#[test]
+fn the_records_of_a_batch() -> Result<()> {
+    let mut cloud = Cloud::start(&[])?;
+    for count in [2000, 6000, 15_000] {
+        let records: Vec<_> = (0..count).map(|_| cloud.node.record()).collect();
+        cloud.send(cloud.node.batch(&records))?;
+    }
+    cloud.wait_for_refusals("too_large", 2)?;
+    cloud.wait_for_metric("packets_total 2000")
+}
+
+#[test]
+fn a_blob_and_its_pieces() -> Result<()> {
+    let cloud = Cloud::start(&[])?;
+    let send = |bytes: &[u8], pieces: usize| {
+        let (digest, packed) = (Digest::of(bytes), pack_blob(bytes));
+        let edge = |piece| piece * packed.len() / pieces;
+        // Every other piece first, so that as many as can be lie apart.
+        (0..pieces).step_by(2).chain((1..pieces).step_by(2)).try_for_each(|piece| {
+            let (total, offset) = (packed.len() as u32, edge(piece) as u32);
+            let data = packed[edge(piece)..edge(piece + 1)].to_vec();
+            cloud.send(Chunk { digest, total, offset, data }.into_message())
+        })
+    };
+    send(&noise(8 * MIB), 2 * 1024)?;
+    cloud.wait_for_metric(r#"blobs_total{outcome="done"} 1"#)?;
+    send(&vec![0; MEMORY_BYTES + MIB], 1)?;
+    cloud.wait_for_refusals("too_large", 1)?;
+    send(&noise(4 * KIB), 4 * KIB)?;
+    wait_until("the refusal", || cloud.process.stderr().contains("pieces"))
+}
+
+#[test]
+fn a_frame_of_a_bundle() -> Result<()> {
+    let (mut node, folder) = (ScriptedNode::new("depot/mast")?, tempfile::tempdir()?);
+    let (blob, record) = (noise(8 * MIB), node.record());
+    let beat = Heartbeat::new(Presence::Online, node.key.public(), node.run);
+    let mut bundle = BundleWriter::new(Vec::new(), &node.name, &node.key, &beat)?;
+    bundle.records(&[record])?;
+    bundle.blob(&Digest::of(&blob), &pack_blob(&blob))?;
+    let whole = bundle.finish()?;
+    let endless = [&whole[..whole.len() - 5], b"B", &(MEMORY_BYTES as u32).to_be_bytes()].concat();
+
+    for (bytes, zeros, words) in [(whole, 0, "1 blobs"), (endless, MEMORY_BYTES, "a frame's size")]
+    {
+        let path = folder.path().join("node.bundle");
+        fs::write(&path, &bytes)?;
+        File::options().write(true).open(&path)?.set_len((bytes.len() + zeros) as u64)?;
+        let mut import = cloud_command()?;
+        import.arg("import").arg(path).arg("--data").arg(folder.path().join(words));
+        let ended = capped(&import).output()?;
+        let said = String::from_utf8(ended.stderr)?;
+        assert!(said.contains(words) && said.contains("1 new packets"), "{said}");
+        assert_eq!(ended.status.code(), Some((zeros > 0).into()), "{said}");
+    }
+    Ok(())
 }

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use anyhow::{Result, ensure};
 use rooivalk_sim::rig::{agent_command, cloud_command};
 
-use crate::{KIB, MEMORY_BYTES, MIB, NO_BROKER, capped, event_with, joined, nested, padded};
+use crate::{KIB, MEMORY_BYTES, MIB, NO_BROKER, capped, event_with, joined, nested, padded, words};
 
 struct Limit {
     /// It runs in the file's folder, with the file as its standard input.
@@ -69,12 +69,9 @@ fn archive(len: usize) -> Vec<u8> {
     if len > MIB {
         return tar_header("././@LongLink", b'L', 2 * MEMORY_BYTES);
     }
-    let name = entry("././@LongLink", b'L', padded("x", len, ".sigmf-meta"));
-    [name, entry("x", b'0', sigmf(1)), entry("x.sigmf-data", b'0', "iq".repeat(KIB))].concat()
-}
-
-fn words(numbers: &[u32]) -> Vec<u8> {
-    numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
+    let name = |end| entry("././@LongLink", b'L', padded("x", len, end));
+    let (meta, data) = (entry("x", b'0', sigmf(1)), entry("x", b'0', "iq".repeat(KIB)));
+    [name(".sigmf-meta"), meta, name(".sigmf-data"), data].concat()
 }
 
 fn pcapng(interfaces: usize) -> Vec<u8> {

@@ -2,10 +2,16 @@
 //! under caps on memory and processor time.
 
 mod collector;
+mod downlink;
 mod files;
+mod models;
 mod requests;
+mod tables;
 
 use std::process::Command;
+
+use anyhow::Result;
+use rooivalk_sim::rig::Agent;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -22,6 +28,13 @@ fn capped(program: &Command) -> Command {
     shell.args(["-c", &format!("{caps} && exec \"$@\""), "sh"]);
     shell.arg(program.get_program()).args(program.get_args());
     shell
+}
+
+/// A running node under the caps.
+fn capped_agent(broker_url: &str, more: &str) -> Result<Agent> {
+    let mut agent = Agent::new(broker_url, more)?;
+    agent.start_as(capped(&agent.command(&["run"])?))?;
+    Ok(agent)
 }
 
 /// `start`, spaces and `end`, in `len` bytes.
@@ -42,4 +55,9 @@ fn event_with(value: &str) -> String {
 /// Lists in lists.
 fn nested(depth: usize) -> String {
     "[".repeat(depth) + &"]".repeat(depth)
+}
+
+/// 32-bit numbers, lowest byte first.
+fn words(numbers: &[u32]) -> Vec<u8> {
+    numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
 }

@@ -5,9 +5,9 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use anyhow::Result;
-use rooivalk_sim::rig::{Agent, Http};
+use rooivalk_sim::rig::Http;
 
-use crate::{MIB, NO_BROKER, capped, event_with, joined, nested, padded};
+use crate::{MIB, NO_BROKER, capped_agent, event_with, joined, nested, padded};
 
 struct Limit {
     path: &'static str,
@@ -97,15 +97,9 @@ const LIMITS: &[Limit] = &[
     },
 ];
 
-fn capped_agent() -> Result<Agent> {
-    let mut agent = Agent::new(NO_BROKER, "")?;
-    agent.start_as(capped(&agent.command(&["run"])?))?;
-    Ok(agent)
-}
-
 #[test]
 fn bodies() -> Result<()> {
-    let agent = capped_agent()?;
+    let agent = capped_agent(NO_BROKER, "")?;
     for Limit { path, most, make, far, refusal: (code, words) } in LIMITS {
         let (status, answer) = agent.http.post(path, &make(*most))?;
         assert_eq!(status, 200, "at the limit of `{words}`: {answer}");
@@ -117,7 +111,7 @@ fn bodies() -> Result<()> {
 
 #[test]
 fn the_fullest_bodies_take_turns_and_so_fit_in_memory() -> Result<()> {
-    let (agent, line) = (capped_agent()?, packet("x", "") + "\n");
+    let (agent, line) = (capped_agent(NO_BROKER, "")?, packet("x", "") + "\n");
     let (http, body) = (&agent.http, line.repeat(8 * MIB / line.len()));
     let post = || Ok(http.post(ESCALATIONS, &body)?.0);
     let mut statuses: [Result<u16>; 2] = std::thread::scope(|scope| {
@@ -131,7 +125,7 @@ fn the_fullest_bodies_take_turns_and_so_fit_in_memory() -> Result<()> {
 
 #[test]
 fn a_connection_past_the_most_waits_for_another_to_close() -> Result<()> {
-    let mut agent = capped_agent()?;
+    let mut agent = capped_agent(NO_BROKER, "")?;
     // Drops the connection on which the rig waited for the API.
     agent.http = Http::new(agent.port);
     let ask = |patience| -> Result<TcpStream> {
