@@ -4,6 +4,9 @@
 //! signature, and the `ledger` commits it. The `collector` wires these together, and only after
 //! the commit prints the packet, sends the receipt and acknowledges the message.
 
+// These macros panic on a closed pipe.
+#![cfg_attr(not(test), warn(clippy::print_stdout, clippy::print_stderr))]
+
 pub mod cli;
 
 mod advisory;

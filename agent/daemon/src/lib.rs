@@ -1,5 +1,8 @@
 //! Receive-only drone monitor for a site's perimeter.
 
+// These macros panic on a closed pipe.
+#![cfg_attr(not(test), warn(clippy::print_stdout, clippy::print_stderr))]
+
 pub mod api;
 pub mod cli;
 pub mod clock;

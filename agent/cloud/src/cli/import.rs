@@ -90,7 +90,7 @@ pub fn run(args: &Import) -> Result<()> {
             }
         }
     }
-    eprintln!("{node}: {new} new packets, {known} already stored, {blobs} blobs.");
+    super::tell(format_args!("{node}: {new} new packets, {known} already stored, {blobs} blobs."));
     ensure!(
         faults == 0,
         "parts of {file} were refused, and the rest is stored\nfix: export and import it again"

@@ -54,7 +54,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let command = Command::parse();
     let logs = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
-    logs.with_ansi(false).init();
+    logs.with_ansi(false).log_internal_errors(false).init();
     let outcome = match command {
         Command::Run(settings) => run::run(*settings),
         Command::Nodes(args) => nodes::list(&args),
@@ -73,8 +73,13 @@ pub fn main() -> ExitCode {
     if error.downcast_ref().is_some_and(is_closed_pipe) {
         return ExitCode::SUCCESS;
     }
-    eprintln!("{}", describe(&error));
+    tell(describe(&error));
     ExitCode::FAILURE
+}
+
+/// A line for a person. Unlike `eprintln!`, it does not panic when nobody reads on.
+fn tell(line: impl std::fmt::Display) {
+    let _ = io::Write::write_fmt(&mut io::stderr(), format_args!("{line}\n"));
 }
 
 fn is_closed_pipe(error: &io::Error) -> bool {

@@ -97,8 +97,8 @@ fn state(Node { state, .. }: &Node) -> &'static str {
 
 pub fn enrol(Enrol { node, key, replace, storage }: &Enrol) -> Result<()> {
     match ledger::enrol(&storage.create()?, node, key, *replace)? {
-        Enrolment::Pinned => eprintln!("{node} is enrolled."),
-        Enrolment::Unchanged => eprintln!("{node} already has this key."),
+        Enrolment::Pinned => super::tell(format_args!("{node} is enrolled.")),
+        Enrolment::Unchanged => super::tell(format_args!("{node} already has this key.")),
         Enrolment::Conflict => {
             bail!("{node} has another key\nfix: add --replace if its box was replaced")
         }

@@ -53,7 +53,9 @@ pub fn run(args: &Args) -> Result<()> {
         None => signing_key(&args.storage.folder("--signing-key")?.join("policy.key")),
     };
     let (Some(target), Some(file), Some(broker)) = (&args.target, &args.file, &args.broker) else {
-        eprintln!("A node obeys policies once its config has this as `cloud_key` under [policy]:");
+        super::tell(
+            "A node obeys policies once its config has this as `cloud_key` under [policy]:",
+        );
         return Ok(writeln!(io::stdout(), "{}", CloudKey::from(&key()?))?);
     };
     let text = files::read_text(file)?;

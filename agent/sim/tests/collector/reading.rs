@@ -161,3 +161,13 @@ fn a_list_that_waits_for_its_reader_ends_its_query_and_loses_no_row() -> Result<
     assert!(list.wait()?.success());
     Ok(())
 }
+
+#[test]
+fn a_command_whose_messages_nobody_reads_does_not_panic() -> Result<()> {
+    let (data, (reader, closed)) = (tempfile::tempdir()?, std::io::pipe()?);
+    drop(reader);
+    let ended =
+        cloud_command()?.args(["policy", "--data"]).arg(data.path()).stderr(closed).output()?;
+    assert!(ended.status.success() && !ended.stdout.is_empty(), "{}", ended.status);
+    Ok(())
+}
