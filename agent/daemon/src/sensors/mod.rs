@@ -1,10 +1,14 @@
 //! Where observations come from. `classify` and the daemon run the same [`Source`]s.
 
-pub mod audio;
-pub mod iq;
-pub mod lines;
-pub mod remote_id;
-pub mod sweep;
+macro_rules! kinds {
+    ($($module:ident),*) => {
+        $(pub mod $module;)*
+        /// Every kind of sensor. A recording belongs to the first that recognises it.
+        pub const KINDS: &[Kind] = &[$($module::KIND),*];
+    };
+}
+
+kinds!(remote_id, iq, audio, sweep, lines);
 
 mod command;
 mod feed;
@@ -29,9 +33,6 @@ pub use supervisor::{play_once, supervise};
 
 use crate::Fault;
 use crate::config::{Check, Section};
-
-/// Every kind of sensor. A recording belongs to the first that recognises it.
-pub const KINDS: &[Kind] = &[remote_id::KIND, iq::KIND, audio::KIND, sweep::KIND, lines::KIND];
 
 /// A configured sensor, or a recording.
 pub trait Source: Debug + Send + Sync {
