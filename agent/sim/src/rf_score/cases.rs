@@ -85,7 +85,9 @@ impl Case {
             Encoding::Cf32 => SampleFormat::Cf32,
         };
         let tuning = Tuning::new(receiver.center_hz, receiver.rate_hz).map_err(Into::into);
-        Some(tuning.and_then(|tuning| Outcome::of(scene.samples(), format, tuning, 0)))
+        let was_covered = self.drone && scene.uncovered().is_some_and(|truth| !truth.findable);
+        let outcome = tuning.and_then(|tuning| Outcome::of(scene.samples(), format, tuning, 0));
+        Some(outcome.map(|outcome| Outcome { was_covered, ..outcome }))
     }
 
     /// Whether `outcome` has a drone that is not there, or lacks one that is strong enough.

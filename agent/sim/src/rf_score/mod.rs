@@ -46,6 +46,8 @@ pub struct Args {
 pub struct Outcome {
     /// Its observations, in order.
     pub observations: Vec<Observation>,
+    /// Whether stronger traffic left less of the drone than it takes to know it.
+    pub was_covered: bool,
 }
 
 impl Outcome {
@@ -73,7 +75,7 @@ impl Outcome {
             analyzer.finish(&mut sink);
             anyhow::Ok(())
         })?;
-        Ok(Self { observations })
+        Ok(Self { observations, was_covered: false })
     }
 
     /// The classes that it reported.

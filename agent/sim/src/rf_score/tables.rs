@@ -52,27 +52,32 @@ fn curve(title: &str, setting: Setting, results: &Results) -> bool {
     }
     let snrs = SNRS_DB.map(|snr_db| format!("{snr_db} dB"));
     let last = format!("{TARGET_SNR_DB} dB or more");
-    heading(title, &[&["Class"], &snrs.each_ref().map(String::as_str)[..], &[&last]].concat());
+    let has_traffic = setting == Setting::AmongTraffic;
+    let totals = &[&last, "Of those, not covered"][..1 + usize::from(has_traffic)];
+    heading(title, &[&["Class"], &snrs.each_ref().map(String::as_str)[..], totals].concat());
     let mut is_met = true;
     for class in classes {
-        let found = |snrs: &dyn Fn(i32) -> bool| {
-            let tried =
-                results.clone().filter(|(case, _)| case.class == class && snrs(case.snr_db));
+        let found = |counts: &dyn Fn(&Case, &Outcome) -> bool| {
+            let tried = results
+                .clone()
+                .filter(|(case, outcome)| case.class == class && counts(case, outcome));
             (
                 tried.clone().filter(|(_, outcome)| outcome.drones().contains(class)).count(),
                 tried.count(),
             )
         };
-        let points = SNRS_DB.map(|snr_db| found(&|other| other == snr_db));
+        let points = SNRS_DB.map(|snr_db| found(&|case, _| case.snr_db == snr_db));
         let points = points.map(|(found, tried)| {
             (found * 100).checked_div(tried).map_or("-".into(), |share| format!("{share}%"))
         });
-        let (found, tried) = found(&|snr_db| snr_db >= TARGET_SNR_DB);
-        is_met &= found * 100 >= tried * TARGET_PERCENT;
+        let strong = found(&|case, _| case.snr_db >= TARGET_SNR_DB);
+        let clear = found(&|case, outcome| case.snr_db >= TARGET_SNR_DB && !outcome.was_covered);
+        is_met &= strong.0 * 100 >= strong.1 * TARGET_PERCENT;
+        let counts = [strong, clear].map(|(found, tried)| format!("{found} of {tried}"));
         row([format!("`{class}`")]
             .into_iter()
             .chain(points)
-            .chain([format!("{found} of {tried}")]));
+            .chain(counts.into_iter().take(totals.len())));
     }
     is_met
 }

@@ -81,6 +81,21 @@ impl Transmitter {
         let turns = burst.start_s * self.fading_rates.0 + burst.hertz * self.fading_rates.1;
         self.mean_snr_db + burst.gain_db + self.fading_db * (TAU * turns).sin()
     }
+
+    /// For how long this puts more power into the band of `sender`'s `burst` than that has.
+    fn covers_s(&self, sender: &Self, burst: &Burst) -> f64 {
+        let wave = &sender.waves[burst.wave];
+        let covers_s = |own: &Burst| {
+            let cover = &self.waves[own.wave];
+            let end_s = (burst.start_s + wave.seconds()).min(own.start_s + cover.seconds());
+            let reach_hz = wave.bandwidth_hz.midpoint(cover.bandwidth_hz);
+            let shared_hz = (reach_hz - (burst.hertz - own.hertz).abs()).min(cover.bandwidth_hz);
+            let share_db = 10.0 * (shared_hz / wave.bandwidth_hz).clamp(0.0, 1.0).log10();
+            let is_stronger = self.snr_db(own) + share_db > sender.snr_db(burst);
+            if is_stronger { (end_s - burst.start_s.max(own.start_s)).max(0.0) } else { 0.0 }
+        };
+        self.bursts.iter().map(covers_s).sum()
+    }
 }
 
 /// Transmitters round one receiver for a stretch of time. The same seed gives the same samples.
@@ -183,6 +198,17 @@ impl Scene {
         &self.truth
     }
 
+    /// The first transmitter's truth, less its bursts that the others cover for over half their length.
+    pub fn uncovered(&self) -> Option<Truth> {
+        let (first, others) = self.transmitters.split_first()?;
+        let is_clear = |burst: &&Burst| {
+            let covered_s: f64 = others.iter().map(|other| other.covers_s(first, burst)).sum();
+            covered_s <= first.waves[burst.wave].seconds() / 2.0
+        };
+        let blank = Truth { packets: 0, hops: 0, first_s: 0.0, last_s: 0.0, ..self.truth[0] };
+        Some(self.count_in_view(first, first.bursts.iter().filter(is_clear), blank))
+    }
+
     /// The recording, made as it is read.
     pub fn samples(self) -> Samples {
         Samples::new(self)
@@ -240,15 +266,20 @@ impl Scene {
             last_s: 0.0,
             findable: false,
         };
-        self.truth.push(self.count_in_view(&sender, blank));
+        self.truth.push(self.count_in_view(&sender, &sender.bursts, blank));
         self.transmitters.push(sender);
         &self.truth[self.truth.len() - 1]
     }
 
-    fn count_in_view(&self, sender: &Transmitter, mut truth: Truth) -> Truth {
+    fn count_in_view<'a>(
+        &self,
+        sender: &Transmitter,
+        bursts: impl IntoIterator<Item = &'a Burst>,
+        mut truth: Truth,
+    ) -> Truth {
         let video = truth.class.ends_with("_video");
         let mut channel_hz = 0.0;
-        for burst in &sender.bursts {
+        for burst in bursts {
             let wave = &sender.waves[burst.wave];
             let end_s = burst.start_s + wave.seconds();
             // Video that fills the span is in view, however much more of it there is.
@@ -331,6 +362,20 @@ mod tests {
         for mode in MODES.iter().filter(|mode| mode.drone) {
             let scene = Scene::of(mode, Radio::Hackrf, 10.0, 2.0, 5).unwrap();
             assert!(scene.truth()[0].findable, "{:?}", scene.truth());
+        }
+    }
+
+    #[test]
+    fn only_what_is_stronger_in_its_band_covers_a_link() {
+        for (cover_db, is_findable) in [(14.0, true), (26.0, false)] {
+            let mut scene = Scene::new(ideal(2440e6, 20e6), 0.1, 1);
+            scene.fading_db = 0.0;
+            assert!(scene.add(Mode::named("flysky/afhds").unwrap(), 20.0).findable);
+            scene.plan("noise", "noise", false, cover_db, |plan| {
+                let wave = plan.keep(Wave::new(vec![Complex32::ONE; 20_000], 20e6, 20e6));
+                plan.send_always(2440e6, &[wave]);
+            });
+            assert_eq!(scene.uncovered().unwrap().findable, is_findable);
         }
     }
 

@@ -24,7 +24,9 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
         return None;
     }
     // Short or faint packets often show no symbol rate. They count if enough of the others do.
-    let keyed = history.alike(burst, REACH_S).filter(|other| other.look.is_keyed()).take(48);
+    let may_be_packet = |other: &&Burst| other.look.baud.is_none() || is_packet(other);
+    let keyed = history.alike(burst, REACH_S).filter(|other| other.look.is_keyed());
+    let keyed = keyed.filter(may_be_packet).take(48);
     let keyed = [burst].into_iter().chain(keyed);
     let measured = keyed.clone().filter(|other| is_packet(other));
     let measured_count = measured.clone().count();
@@ -41,7 +43,7 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     };
     let channels = (0..packets.len()).filter(is_new_channel).count();
     let is_enough = channels >= 3 && (packets.len() >= 4 || measured_count >= 3)
-        || channels >= 2 && packets.len() >= 8;
+        || channels >= 2 && (packets.len() >= 8 || is_typical && measured_count >= 5);
     // Windows follow each other without a pause, where meters wait for seconds.
     let is_brisk =
         packets.array_windows().any(|[later, earlier]| later.start - earlier.end < WINDOW_S);

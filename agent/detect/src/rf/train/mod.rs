@@ -106,7 +106,8 @@ impl Link {
             LookAlikes::Many => 2e-5,
             LookAlikes::Few => 2e-3,
         };
-        if lattice.chance > most_chance || !self.has_modulation(&lattice.placed) {
+        let cycle = self.cycle.unwrap_or(1) as f64;
+        if lattice.chance > most_chance * cycle || !self.has_modulation(&lattice.placed) {
             return None;
         }
 
@@ -123,9 +124,8 @@ impl Link {
         let period_error = if is_proven { PROVEN_PERIOD_ERROR } else { PERIOD_ERROR };
         let fits = (lattice.period_s / self.period_s - 1.0).abs() < period_error
             && overstays * 2 < lattice.placed.len()
-            && lattice.chance <= most_chance
             && !slots.explain_it();
-        fits.then(|| self.describe(&lattice, &hops))
+        fits.then(|| self.describe(&lattice, &hops)).filter(|train| train.chance <= most_chance)
     }
 
     /// The same, if the train hops.
@@ -180,7 +180,8 @@ impl Link {
             || matches!(self.look_alikes, LookAlikes::Few) && channels >= 4;
         let is_enough = match channels {
             1 => hops.len() >= 10 && gaps.sum::<u64>() >= 8 * hops.len() as u64,
-            2 if is_cyclic || hops.iter().all(|it| it.packet.burst.is_whole()) => hops.len() >= 5,
+            2 if is_cyclic => hops.len() >= 4,
+            2 if hops.iter().all(|it| it.packet.burst.is_whole()) => hops.len() >= 5,
             2 => hops.len() >= 8,
             _ => hops.len() >= self.fewest(),
         };
@@ -194,7 +195,8 @@ impl Link {
                 .filter(|[a, b]| a.shares_channel(b) && b.slot - a.slot == 1.0)
                 .count(),
             is_hopping: is_own_period && is_enough,
-            chance: lattice.chance,
+            // By chance a channel would come back after any number of periods.
+            chance: lattice.chance / self.cycle.filter(|_| is_cyclic).unwrap_or(1) as f64,
         }
     }
 }
