@@ -137,8 +137,9 @@ fn classify(
         .iter()
         .any(|replay| replay.stream.as_ref().is_some_and(|stream| stream.size().is_none()));
     let mut printed = Ok(());
-    let faults = play_together(timeline, &mut |_, report| {
-        let observation = match &report {
+    let has_spare_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+    let faults = play_together(timeline, has_spare_core, &mut |_, report| {
+        let observation = match &*report {
             Report::Observation(observation) if printed.is_ok() => observation,
             Report::NodePosition(position) => return fusion.set_node_position(*position),
             _ => return,

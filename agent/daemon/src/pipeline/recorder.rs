@@ -117,19 +117,19 @@ pub(crate) fn store_replay(node: &Node, timeline: Vec<Replay>) {
     let monitors: Vec<_> = timeline.iter().map(|replay| replay.monitor.clone()).collect();
     let mut now = Now::recorded(Timestamp::EPOCH);
     recorder.collect(now, &mut fusion);
-    let faults = play_together(timeline, &mut |monitor, report| {
+    let faults = play_together(timeline, false, &mut |monitor, report| {
         match report {
-            Report::Observation(mut observation) => {
+            Report::Observation(observation) => {
                 let offset = observation.time.since(Timestamp::EPOCH);
                 if offset < UNDATED_BEFORE {
                     observation.time = began + offset;
                 }
                 now = Now::recorded(observation.time);
-                fusion.observe(now, &observation);
+                fusion.observe(now, observation);
                 recorder.show_tracks(node, &fusion, now);
             }
-            Report::Memory(memory) => recorder.remember(monitor.name(), memory),
-            Report::NodePosition(position) => fusion.set_node_position(position),
+            Report::Memory(memory) => recorder.remember(monitor.name(), std::mem::take(memory)),
+            Report::NodePosition(position) => fusion.set_node_position(*position),
             Report::Attention { .. } => {} // It is in the sensor's status, and no one can mend a recording.
         }
         recorder.collect(now, &mut fusion);
