@@ -37,10 +37,8 @@ impl BlobRef {
     /// The site and SHA-256, if [`Self::from_digest`] would give exactly this reference.
     pub fn content_address(&self) -> Option<(Name, [u8; 32])> {
         let (site, hash) = self.0.strip_prefix(SCHEME)?.split_once('/')?;
-        let mut digest = [0; 32];
-        hex::decode_to_slice(hash, &mut digest).ok()?;
-        let lower_case = !hash.bytes().any(|b| b.is_ascii_uppercase());
-        lower_case.then_some((site.parse().ok()?, digest))
+        let digest = hex::decode_to_array(hash).ok()?;
+        (hex::Buffer::<32>::new().format(&digest) == hash).then_some((site.parse().ok()?, digest))
     }
 }
 

@@ -24,9 +24,7 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = [0; 64];
-        hex::encode_to_slice(self.0, &mut text).map_err(|_| fmt::Error)?;
-        f.pad(str::from_utf8(&text).map_err(|_| fmt::Error)?)
+        f.pad(hex::Buffer::<32>::new().format(&self.0))
     }
 }
 

@@ -172,7 +172,7 @@ macro_rules! written_as_text {
 use written_as_text;
 
 fn from_hex<const N: usize>(text: &str, expected: &'static str) -> Result<[u8; N], InvalidValue> {
-    let mut bytes = [0; N];
-    hex::decode_to_slice(text, &mut bytes).map_err(|_| InvalidValue::new(text, expected))?;
-    Ok(bytes)
+    // The library would also take a leading `0x`.
+    let bytes = hex::decode_to_array(text).ok().filter(|_| text.len() == 2 * N);
+    bytes.ok_or_else(|| InvalidValue::new(text, expected))
 }

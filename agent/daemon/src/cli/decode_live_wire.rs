@@ -78,11 +78,9 @@ fn decode_line(line: &[u8]) -> Result<Frame, FrameError> {
     }
     // Packet analysers copy bytes with spaces or colons between them.
     let unseparated = |_| {
-        const_hex::decode(Vec::from_iter(
-            line.iter().copied().filter(|byte| !b" \t:".contains(byte)),
-        ))
+        hex::decode(Vec::from_iter(line.iter().copied().filter(|byte| !b" \t:".contains(byte))))
     };
-    let bytes = const_hex::decode(line).or_else(unseparated).map_err(|_| {
+    let bytes = hex::decode(line).or_else(unseparated).map_err(|_| {
         FrameError::Malformed("this is not pairs of hex digits in plain text; print frames with `mosquitto_sub -F %x`")
     })?;
     Frame::decode(&bytes)
