@@ -1,5 +1,7 @@
 //! `run`: the daemon, and what it owes to signals and to systemd.
 
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::Path;
 use std::time::Duration;
 
@@ -75,8 +77,18 @@ async fn feed_watchdog(node: Node) {
     }
 }
 
+/// The library's own sender knows no abstract sockets, which service managers use in containers.
 fn notify(states: &[NotifyState<'_>]) {
-    if let Err(error) = sd_notify::notify(states) {
+    let Some(name) = std::env::var_os("NOTIFY_SOCKET") else { return };
+    let send = || {
+        let address = match name.as_encoded_bytes().strip_prefix(b"@") {
+            Some(name) => SocketAddr::from_abstract_name(name)?,
+            None => SocketAddr::from_pathname(&name)?,
+        };
+        let lines: String = states.iter().map(|state| format!("{state}\n")).collect();
+        UnixDatagram::unbound()?.send_to_addr(lines.as_bytes(), &address)
+    };
+    if let Err(error) = send() {
         tracing::warn!("cannot reach systemd: {error}");
     }
 }

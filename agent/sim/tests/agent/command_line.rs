@@ -1,6 +1,8 @@
 //! Exit statuses, messages and pipes.
 
 use std::io::{BufRead, BufReader};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
@@ -116,5 +118,20 @@ fn the_config_reference_is_current() -> Result<()> {
         written == reference(),
         "run: cargo run -p rooivalk-sim -- config-reference > docs/config.md"
     );
+    Ok(())
+}
+
+#[test]
+fn readiness_reaches_a_service_manager_on_an_abstract_socket() -> Result<()> {
+    let name = format!("rooivalk-{}", fastrand::u64(..));
+    let manager = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+    manager.set_read_timeout(Some(std::time::Duration::from_secs(60)))?;
+    let mut agent = Agent::new(NO_BROKER, "")?;
+    let mut run = agent.command(&["run"])?;
+    run.env("NOTIFY_SOCKET", format!("@{name}"));
+    agent.start_as(run)?;
+    let mut message = [0; 1024];
+    let len = manager.recv(&mut message)?;
+    assert!(message[..len].starts_with(b"READY=1\nSTATUS="));
     Ok(())
 }
