@@ -6,16 +6,25 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::http::header::CONTENT_TYPE;
+use futures_util::future::join_all;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use rooivalk_contracts::text::printable;
+use tokio::time::timeout;
 
 use crate::ledger::Reason;
 
 /// So many refusals for one reason are logged in a minute. The rest are only counted.
 const LOGGED_PER_MINUTE: u32 = 10;
+/// Scrapers must not take the descriptors that the broker and the database need.
+const MAX_CONNECTIONS: usize = 32;
+const MAX_TIME: Duration = Duration::from_secs(5);
+const MAX_REQUEST_BYTES: usize = 64 << 10;
 
 type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
 
@@ -80,7 +89,7 @@ impl Metrics {
     }
 
     /// Answers `GET /metrics` for as long as it is polled.
-    pub async fn serve(self: Arc<Self>, listener: tokio::net::TcpListener) -> std::io::Result<()> {
+    pub async fn serve(self: Arc<Self>, listener: tokio::net::TcpListener) {
         let registry = Arc::new(self.registry());
         let page = move || async move {
             let mut text = String::new();
@@ -88,6 +97,20 @@ impl Metrics {
             let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
             ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
         };
-        axum::serve(listener, axum::Router::new().route("/metrics", axum::routing::get(page))).await
+        let routes = axum::Router::new().route("/metrics", axum::routing::get(page));
+        let mut http = http1::Builder::new();
+        http.keep_alive(false).max_buf_size(MAX_REQUEST_BYTES);
+        let answer_in_turn = async || {
+            loop {
+                let Ok((socket, _)) = listener.accept().await else {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                };
+                let service = TowerToHyperService::new(routes.clone());
+                let _ =
+                    timeout(MAX_TIME, http.serve_connection(TokioIo::new(socket), service)).await;
+            }
+        };
+        join_all((0..MAX_CONNECTIONS).map(|_| answer_in_turn())).await;
     }
 }

@@ -1,6 +1,7 @@
 //! What nodes publish, and the bundles that they export.
 
 use std::fs::{self, File};
+use std::net::TcpStream;
 
 use anyhow::{Context, Result};
 use rooivalk_contracts::Channel;
@@ -89,6 +90,23 @@ fn a_payload_is_read_up_to_its_limit_and_refused_unread_past_it() -> Result<()> 
     let record = cloud.node.record();
     cloud.send(cloud.node.json(&record))?;
     cloud.wait_for_metric("packets_total 1")
+}
+
+#[test]
+fn idle_scrapers_take_few_descriptors_and_not_for_long() -> Result<()> {
+    let cloud = Cloud::start(&[])?;
+    let address = cloud.metrics.url.trim_start_matches("http://");
+    let descriptors =
+        || fs::read_dir(format!("/proc/{}/fd", cloud.process.id())).map(Iterator::count);
+    let (before, mut most) = (descriptors()?, 0);
+    let idle = (0..60).map(|_| TcpStream::connect(address)).collect::<Result<Vec<_>, _>>()?;
+    idle[0].set_nonblocking(true)?;
+    wait_until("the first to be closed", || {
+        most = most.max(descriptors().unwrap_or(0));
+        idle[0].peek(&mut [0]).is_ok()
+    })?;
+    assert!((before + 25..before + 40).contains(&most), "{before} to {most}");
+    cloud.wait_for_metric("broker_connected 1")
 }
 
 #[test]
