@@ -9,6 +9,7 @@ mod live_wire;
 mod radio;
 mod report;
 mod sensors;
+mod slow_disk;
 mod technician;
 
 use anyhow::{Result, ensure};
@@ -34,6 +35,9 @@ pub struct Args {
     /// The benchmarks to run. Default: all.
     #[arg(value_parser = clap::builder::PossibleValuesParser::new(BENCHMARKS.iter().map(|(name, _)| name)))]
     names: Vec<String>,
+    /// Adds this time to every sync, ours and the peers' alike, as a slower disk would. It needs `cc`.
+    #[arg(long, value_name = "MICROSECONDS")]
+    sync_delay: Option<u32>,
 }
 
 /// Runs the chosen benchmarks. One that cannot run does not stop the rest.
@@ -42,6 +46,9 @@ pub fn run(args: Args) -> Result<()> {
         !cfg!(debug_assertions),
         "benchmarks need a release build: cargo run --release -p rooivalk-sim -- bench"
     );
+    if let Some(micros) = args.sync_delay {
+        return slow_disk::run_again(micros, &args.names);
+    }
     let (mut report, mut failed) = (Report::default(), Vec::new());
     for (name, benchmark) in BENCHMARKS
         .iter()
