@@ -13,7 +13,7 @@ use crate::{after_flight, edit_config, no_broker, post, tool};
 #[test]
 fn status_shows_the_link_queue_and_sensors_and_its_json_is_the_apis() {
     let agent = after_flight(&no_broker(), "1596F0000000001", "");
-    let mut served = agent
+    let served = agent
         .http
         .wait_for_status("a failed dial", |status| !status["link"]["fault"].is_null())
         .unwrap();
@@ -30,9 +30,14 @@ fn status_shows_the_link_queue_and_sensors_and_its_json_is_the_apis() {
         assert!(screen.contains(fact), "{fact} in {screen}");
     }
     assert!(screen.lines().count() < 24);
-    let printed: Value = serde_json::from_str(&tool(&agent, "status --json").ok()).unwrap();
-    ["time", "uptime_s"].iter().for_each(|moving| served[moving] = printed[moving].clone());
-    assert_eq!(printed, served);
+    // Ages and counts of attempts move too, but not between every two readings.
+    wait_until("the same status both ways", || {
+        let mut served = agent.http.status().unwrap();
+        let printed: Value = serde_json::from_str(&tool(&agent, "status --json").ok()).unwrap();
+        ["time", "uptime_s"].iter().for_each(|moving| served[moving] = printed[moving].clone());
+        printed == served
+    })
+    .unwrap();
 }
 
 #[test]
