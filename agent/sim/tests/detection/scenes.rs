@@ -46,6 +46,18 @@ fn look_alikes_get_their_own_class_and_are_no_drones() {
 }
 
 #[test]
+fn chance_likenesses_to_djis_symbols_are_no_drones() {
+    for (name, snr_db, seed) in [
+        ("wifi/11b", 17, 99_734),
+        ("lte/fdd-20mhz", 32, 306_301),
+        ("analog_video/pal", 35, 733_354),
+    ] {
+        let case = Case::new(Mode::named(name).unwrap(), snr_db, 0, seed);
+        assert!(!case.is_failed_by(&case.run().unwrap().unwrap()), "{name}");
+    }
+}
+
+#[test]
 fn video_is_found_at_any_rate_even_if_it_fills_the_span() {
     for rate_hz in [2e6, 8e6, 12.5e6, 61.44e6] {
         for (mode, class) in

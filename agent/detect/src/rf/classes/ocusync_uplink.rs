@@ -22,7 +22,8 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     let packets = 1 + hops.count();
     // One packet must be well clear of chance, and longer than the six symbols of LTE's broadcast block.
     let lengths = if burst.is_whole() { 465e-6..=560e-6 } else { 485e-6..=560e-6 };
-    let is_clear = burst.look.ofdm.as_ref()?.score > 18.0
+    let ofdm = burst.look.ofdm.as_ref()?;
+    let is_clear = ofdm.score > if ofdm.symbols >= 5 { 18.0 } else { 24.0 }
         && lengths.contains(&burst.length())
         && !burst.truncated;
     (!is_part_of_wider && (is_clear || packets >= if burst.length() > 450e-6 { 2 } else { 3 }))

@@ -14,6 +14,8 @@ pub const CLASS: Class = Class::new("ocusync_video", Role::Drone, test).made_by(
 const SEARCHED_FOR_S: f64 = 16e-3;
 /// After one such symbol, a weak cell gets this long to show another.
 const IN_DOUBT_FOR_S: f64 = 45e-3;
+/// Now and then an 802.11b frame shows a prefix by chance, and does so again each time that it is sent.
+const BEYOND_CHANCE: f32 = 40.0;
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     if !is_frame(burst) || history.has_lte_at(burst) {
@@ -30,7 +32,9 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
         return None;
     }
     let is_proven = count >= 3 && frames.clone().any(is_long) || count >= 6;
-    (is_proven && searched_for >= SEARCHED_FOR_S)
+    let is_clear =
+        |frame: &Burst| frame.look.ofdm.as_ref().is_some_and(|ofdm| ofdm.score > BEYOND_CHANCE);
+    (is_proven && frames.clone().any(is_clear) && searched_for >= SEARCHED_FOR_S)
         .then(|| Verdict::new(0.88).with("frame_count", count as f64))
 }
 

@@ -155,7 +155,11 @@ impl Inspector {
         } else {
             self.prefixes.find(&baseband)
         };
-        let may_be_droneid = |ofdm: &&Ofdm| ofdm.symbols <= 10 && burst.width() > 1.5e6;
+        // In a blind sample of something steady, a faint prefix and a sweep of FM can pass for the codes.
+        let has_edges = matches!(burst.shape, Shape::Narrow | Shape::Wide);
+        let may_be_droneid = |ofdm: &&Ofdm| {
+            ofdm.symbols <= 10 && burst.width() > 1.5e6 && (has_edges || ofdm.is_sure)
+        };
         look.droneid_sync = ofdm
             .as_ref()
             .filter(may_be_droneid)

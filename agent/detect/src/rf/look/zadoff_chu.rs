@@ -12,6 +12,8 @@ use crate::rf::block::Transforms;
 
 /// Symbols 4 and 6 of DroneID, as (root, length).
 const DRONEID: [(i32, i32); 2] = [(600, 601), (147, 601)];
+/// A burst at 0 dB nearly always scores over 30. Nearly idle LTE has reached 13.
+const LEAST_DRONEID_SCORE: f32 = 17.0;
 /// LTE's primary sync symbol fills 63 carriers. The third root, 34, is 29 mirrored.
 const LTE_ROOTS: [i32; 2] = [25, 29];
 const LTE_LENGTH: usize = 63;
@@ -48,7 +50,7 @@ impl SymbolReader {
         let pairs = scores
             .array_windows()
             .flat_map(|[first, _, second]| [0, 1].map(|way| first[way][0].min(second[way][1])));
-        pairs.reduce(f32::max).filter(|score| *score > 13.0)
+        pairs.reduce(f32::max).filter(|score| *score > LEAST_DRONEID_SCORE)
     }
 
     /// When the first of LTE's sync symbols starts, if there is one.

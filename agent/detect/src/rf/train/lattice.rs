@@ -62,6 +62,10 @@ impl<'a> Lattice<'a> {
             return None;
         }
         let (period_s, scatter) = regress(&placed, link.period_s);
+        // Two sharp packets are held to the table's period, and may show that the rest keep to another.
+        if scatter > 4.0 * tolerance {
+            return None;
+        }
         let scatter = scatter.max(0.25 * resolution);
         let targets = if link.pair_s.is_some() { 2.0 } else { 1.0 };
         let hit = |slack: f64| {

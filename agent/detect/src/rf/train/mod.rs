@@ -27,6 +27,8 @@ const PROVEN_PERIOD_ERROR: f64 = 0.025;
 const FEWEST_SWEEPS: f64 = 6.0;
 /// A toy's packets are shorter, but merge into longer bursts when the pauses between them are hidden.
 const SHORTEST_CLEAR_S: f64 = 270e-6;
+/// Ovens and Wi-Fi shed so many scraps that chance gets this many more tries at a train of them.
+const TRIES_AMONG_SCRAPS: f64 = 20.0;
 
 /// How much else looks like one packet of a link, and so how much its timing has to prove.
 #[derive(Clone, Copy)]
@@ -120,11 +122,17 @@ impl Link {
         let slots = Slots::of(&hops, lattice.scatter);
         lattice.chance *=
             (slots::CHANCE_IN_STEP / lattice.hit).max(1.0).powi(slots.followers as i32);
-        let is_proven = hops.len() >= 10 && slots.most_in_step * 2 <= hops.len();
+        let whole = lattice.placed.iter().filter(|it| it.packet.burst.is_whole()).count();
+        if whole * 2 < lattice.placed.len() && matches!(self.look_alikes, LookAlikes::Many) {
+            lattice.chance *= TRIES_AMONG_SCRAPS;
+        }
+        let is_proven =
+            hops.len() >= 10 && slots.most_in_step * 2 <= hops.len() && !slots.keeps_to_mains;
         let period_error = if is_proven { PROVEN_PERIOD_ERROR } else { PERIOD_ERROR };
         let fits = (lattice.period_s / self.period_s - 1.0).abs() < period_error
             && overstays * 2 < lattice.placed.len()
-            && !slots.explain_it();
+            && !slots.explain_it()
+            && (lattice.placed.len() >= 5 || is_level(&lattice.placed));
         fits.then(|| self.describe(&lattice, &hops)).filter(|train| train.chance <= most_chance)
     }
 
@@ -168,10 +176,15 @@ impl Link {
             later.map(|later| (hops[index].slot - later.slot) as u64)
         };
         let channels = (0..hops.len()).filter(|index| revisit(*index).is_none()).count();
-        let mut revisits = (0..hops.len()).filter_map(revisit);
+        let revisits = (0..hops.len()).filter_map(revisit);
         let is_cyclic = self.cycle.is_some_and(|cycle| {
             revisits.clone().min() == Some(cycle)
-                && revisits.all(|slots| slots.is_multiple_of(cycle))
+                && revisits.clone().all(|slots| slots.is_multiple_of(cycle))
+        });
+        // A toy or an oven comes back to one channel at its own pace, and strays can make that look like two.
+        let has_other_cycle = self.cycle.is_some_and(|cycle| {
+            let others = revisits.filter(|slots| !slots.is_multiple_of(cycle));
+            others.clone().any(|slots| others.clone().filter(|other| *other == slots).count() >= 3)
         });
         // Anything with a period of its own fits every lattice that happens to divide it.
         let gaps = placed.array_windows().map(|[a, b]| (b.slot - a.slot) as u64);
@@ -181,6 +194,7 @@ impl Link {
         let is_enough = match channels {
             1 => hops.len() >= 10 && gaps.sum::<u64>() >= 8 * hops.len() as u64,
             2 if is_cyclic => hops.len() >= 4,
+            2 if has_other_cycle => false,
             2 if hops.iter().all(|it| it.packet.burst.is_whole()) => hops.len() >= 5,
             2 => hops.len() >= 8,
             _ => hops.len() >= self.fewest(),
@@ -199,6 +213,12 @@ impl Link {
             chance: lattice.chance / self.cycle.filter(|_| is_cyclic).unwrap_or(1) as f64,
         }
     }
+}
+
+/// Whether the packets are about equally strong, as a few that chance has picked seldom are.
+fn is_level(placed: &[Placed]) -> bool {
+    let snrs_db = placed.iter().map(|it| it.packet.burst.snr_db());
+    snrs_db.clone().fold(0.0, f32::max) - snrs_db.fold(f32::MAX, f32::min) < 15.0
 }
 
 fn common_divisor(a: u64, b: u64) -> u64 {

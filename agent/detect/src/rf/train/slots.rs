@@ -18,13 +18,20 @@ pub(super) struct Slots {
     pub most_in_step: usize,
     /// Those that could belong to the same BLE connection or oven as another before them.
     pub followers: usize,
+    /// Whether every hop comes at the same point of the mains cycle.
+    pub keeps_to_mains: bool,
 }
 
 impl Slots {
     pub fn of(hops: &[&Placed], scatter: f64) -> Self {
         let timed = hops.iter().map(|it| it.packet).filter(|it| it.slack < MOST_SLACK_S);
         let tolerance = (2.0 * scatter).clamp(30e-6, 60e-6);
-        let mut slots = Self { timed: timed.clone().count(), most_in_step: 0, followers: 0 };
+        let keeps_to_mains = MAINS_HZ.iter().any(|hz| {
+            let mut gaps = hops.array_windows().map(|[a, b]| b.packet.age - a.packet.age);
+            gaps.all(|gap| off_lattice(gap, hz.recip()).abs() < 0.5e-3)
+        });
+        let mut slots =
+            Self { timed: timed.clone().count(), most_in_step: 0, followers: 0, keeps_to_mains };
         for packet in timed.clone() {
             let burst = packet.burst;
             if burst.width() > 250e3 && burst.length() < 3e-3 && burst.look.chirp_slope.is_none() {
