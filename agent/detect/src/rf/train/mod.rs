@@ -27,8 +27,9 @@ const PROVEN_PERIOD_ERROR: f64 = 0.025;
 const FEWEST_SWEEPS: f64 = 6.0;
 /// A toy's packets are shorter, but merge into longer bursts when the pauses between them are hidden.
 const SHORTEST_CLEAR_S: f64 = 270e-6;
-/// Ovens and Wi-Fi shed so many scraps that chance gets this many more tries at a train of them.
-const TRIES_AMONG_SCRAPS: f64 = 20.0;
+/// A train of scraps, or one so long that a real link's would be beyond doubt, comes from a crowded band, where
+/// chance gets this many more tries.
+const TRIES_IN_CLUTTER: f64 = 20.0;
 
 /// How much else looks like one packet of a link, and so how much its timing has to prove.
 #[derive(Clone, Copy)]
@@ -123,8 +124,9 @@ impl Link {
         lattice.chance *=
             (slots::CHANCE_IN_STEP / lattice.hit).max(1.0).powi(slots.followers as i32);
         let whole = lattice.placed.iter().filter(|it| it.packet.burst.is_whole()).count();
-        if whole * 2 < lattice.placed.len() && matches!(self.look_alikes, LookAlikes::Many) {
-            lattice.chance *= TRIES_AMONG_SCRAPS;
+        let is_cluttered = whole * 2 < lattice.placed.len() || lattice.placed.len() >= 7;
+        if is_cluttered && matches!(self.look_alikes, LookAlikes::Many) {
+            lattice.chance *= TRIES_IN_CLUTTER;
         }
         let is_proven =
             hops.len() >= 10 && slots.most_in_step * 2 <= hops.len() && !slots.keeps_to_mains;
@@ -192,9 +194,10 @@ impl Link {
             || is_cyclic
             || matches!(self.look_alikes, LookAlikes::Few) && channels >= 4;
         let is_enough = match channels {
+            1 | 2 if has_other_cycle => false,
             1 => hops.len() >= 10 && gaps.sum::<u64>() >= 8 * hops.len() as u64,
             2 if is_cyclic => hops.len() >= 4,
-            2 if has_other_cycle => false,
+
             2 if hops.iter().all(|it| it.packet.burst.is_whole()) => hops.len() >= 5,
             2 => hops.len() >= 8,
             _ => hops.len() >= self.fewest(),
