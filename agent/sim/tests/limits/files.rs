@@ -133,6 +133,14 @@ const CONFIGS: &[Limit] = &[
     },
     Limit {
         command: CHECK,
+        file: "agent.toml",
+        most: 64,
+        make: |len| config("").replace("mast", &"m".repeat(len)).into(),
+        far: Far::Times(10_000),
+        refusal: "1 to 64 letters",
+    },
+    Limit {
+        command: CHECK,
         file: "zones.json",
         most: 2 * MIB,
         make: |len| padded(&polygon(5), len, "").into(),
@@ -191,6 +199,14 @@ const RECORDINGS: &[Limit] = &[
         make: |captures| sigmf(captures).into(),
         far: Far::Times(50),
         refusal: "at most 100000",
+    },
+    Limit {
+        command: "classify x.sigmf-meta",
+        file: "x.sigmf-meta",
+        most: 128_000_000,
+        make: |rate| sigmf(1).replace("2e6", &rate.to_string()).into(),
+        far: Far::Times(10_000),
+        refusal: "128 MS/s",
     },
     Limit {
         command: "classify x.sigmf",
