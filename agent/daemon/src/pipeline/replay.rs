@@ -8,8 +8,9 @@ use rooivalk_detect::Observation;
 use crate::Fault;
 use crate::sensors::{Feed, Monitor, Report, Source, Stream, play_once};
 
-/// How many reports are handed between threads at a time: by all recordings together, and by each at least.
-const BATCH: (usize, usize) = (1024, 64);
+/// How many reports all recordings together hand between threads at a time.
+const BATCH_IN_ALL: usize = 1024;
+const SHORTEST_BATCH: usize = 64;
 
 /// A recording that is ready to play.
 pub struct Replay {
@@ -71,7 +72,7 @@ pub fn play_together(
             .into_iter()
             .collect();
     }
-    let batch_len = (BATCH.0 / timeline.len().max(1)).max(BATCH.1);
+    let batch_len = (BATCH_IN_ALL / timeline.len().max(1)).max(SHORTEST_BATCH);
     std::thread::scope(|scope| {
         let (mut players, mut lanes) = (Vec::new(), Vec::new());
         for replay in timeline {

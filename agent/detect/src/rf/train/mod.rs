@@ -197,7 +197,6 @@ impl Link {
             1 | 2 if has_other_cycle => false,
             1 => hops.len() >= 10 && gaps.sum::<u64>() >= 8 * hops.len() as u64,
             2 if is_cyclic => hops.len() >= 4,
-
             2 if hops.iter().all(|it| it.packet.burst.is_whole()) => hops.len() >= 5,
             2 => hops.len() >= 8,
             _ => hops.len() >= self.fewest(),
