@@ -11,6 +11,7 @@ pub mod rf;
 pub mod spectrum;
 
 mod observation;
+mod resaved;
 
 pub use observation::{
     Aircraft, Attachment, Emitter, Observation, Operator, Sensitivity, SensorKind,

@@ -1,5 +1,6 @@
 //! ADS-B from dump1090 or readsb, as SBS lines or as `aircraft.json`. Only category B6 is a drone.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use serde_json::Value;
 
 use super::json::{number, position, text};
 use super::{Context, FeedError, Item, Outcome, clock};
+use crate::resaved::unquote;
 use crate::{Aircraft, Observation, SensorKind};
 
 const METRES_PER_FOOT: f64 = 0.3048;
@@ -113,9 +115,19 @@ pub(super) fn read_document(
     seen.into_iter().for_each(|seen| each(Ok(Item::Observation(seen))));
 }
 
+/// The line as a receiver writes it.
+fn plain(line: &str) -> Cow<'_, str> {
+    if !line.contains(['"', ';', '\t', '|']) {
+        return line.into();
+    }
+    let mut bytes = Vec::new();
+    unquote(line.as_bytes(), &mut bytes);
+    String::from_utf8_lossy(&bytes).into_owned().into()
+}
+
 pub(super) fn is_sbs(line: &str) -> bool {
     let kinds = ["MSG", "MLAT", "SEL", "ID", "AIR", "STA", "CLK"];
-    line.split_once(',').is_some_and(|(kind, rest)| {
+    plain(line).split_once(',').is_some_and(|(kind, rest)| {
         kinds.iter().any(|known| known.eq_ignore_ascii_case(kind))
             && rest.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == ',')
     })
@@ -128,6 +140,7 @@ pub(super) struct Traffic(HashMap<String, (Timestamp, State)>);
 impl Traffic {
     /// Gives an observation for each line with a position.
     pub fn read_sbs(&mut self, line: &str, context: &mut Context) -> Outcome {
+        let line = plain(line);
         let fields: Vec<_> = line.split(',').map(str::trim).take(SBS_FIELDS).collect();
         if !line.starts_with(['M', 'm']) {
             return Ok(Item::Nothing);

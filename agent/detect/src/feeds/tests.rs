@@ -141,6 +141,15 @@ fn only_category_b6_of_ads_b_is_a_drone_and_sbs_lines_join_by_address() {
 }
 
 #[test]
+fn an_sbs_log_reads_the_same_after_a_spreadsheet() {
+    let quoted = SBS.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect();
+    for log in [SBS.replace(',', ";").replace('.', ","), SBS.replace(',', "\t"), quoted] {
+        assert!(is_feed(log.as_bytes()), "{log}");
+        assert_eq!(recorded(&log), recorded(SBS), "{log}");
+    }
+}
+
+#[test]
 fn the_ground_flag_of_sbs_is_read_as_a_number() {
     for (flag, altitude_m) in [("0.0", Some(305.0)), ("-1", None), ("1.0", None)] {
         let seen = live(&SBS.replace(",0\r", &format!(",{flag}\r"))).unwrap();

@@ -83,7 +83,10 @@ fn sigmf_follows_its_retunes_as_a_pair_and_as_an_archive() -> Result<()> {
             .status()?
             .success()
     );
-    for name in ["a.sigmf-meta", "a.sigmf-data", "a.sigmf"] {
+    for name in ["a.sigmf-meta", "a.sigmf-data"] {
+        fs::copy(folder.path().join(name), folder.path().join(name.to_uppercase()))?;
+    }
+    for name in ["a.sigmf-meta", "a.sigmf-data", "a.sigmf", "A.SIGMF-META", "A.SIGMF-DATA"] {
         let found = classify(folder.path().join(name), OBSERVATIONS)?;
         assert_eq!(droneid_mhz(&found), [2429.5, 5756.5], "{name}: {}", found.log);
         assert_eq!(found.lines[0]["time"].as_f64().map(f64::floor), Some(1_773_446_400.0));

@@ -3,6 +3,7 @@ use std::ops::Range;
 use std::process::Command;
 
 use anyhow::Result;
+use rooivalk_sim::rig::agent_command;
 use rooivalk_sim::scene::write_sweep_log;
 
 use crate::classify;
@@ -33,6 +34,17 @@ fn a_log_gives_a_packet_only_for_what_appears_and_stays() -> Result<()> {
             "{}",
             found.log
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_log_that_is_read_in_another_zone_than_utc_says_so() -> Result<()> {
+    let path = tempfile::NamedTempFile::with_suffix(".csv")?;
+    fs::write(&path, log(0..0, 0.0)?)?;
+    for (zone, warns) in [("UTC0", false), ("CET-1", true)] {
+        let ended = agent_command()?.arg("classify").arg(path.path()).env("TZ", zone).output()?;
+        assert_eq!(String::from_utf8(ended.stderr)?.contains("set TZ"), warns, "{zone}");
     }
     Ok(())
 }

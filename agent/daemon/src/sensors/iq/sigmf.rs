@@ -50,7 +50,7 @@ impl SigMf {
             )),
             "sigmf" => Self::in_archive(path).map(Some),
             "sigmf-meta" | "sigmf-data" => {
-                let meta_path = path.with_extension("sigmf-meta");
+                let meta_path = half(path, "sigmf-meta");
                 let json = File::open(&meta_path).and_then(Self::read_json).map_err(|error| Fault {
                     fix: "put the .sigmf-meta file beside the samples, or give --format, --center and --rate".into(),
                     ..unreadable(&meta_path, error)
@@ -134,7 +134,13 @@ fn unreadable(path: &Path, error: io::Error) -> Fault {
 fn data_path(meta_path: &Path, meta: &Meta) -> PathBuf {
     // The name comes from outside, so it may not lead out of the folder.
     let named = meta.dataset.as_ref().and_then(|name| Path::new(name).file_name());
-    named.map_or(meta_path.with_extension("sigmf-data"), |name| meta_path.with_file_name(name))
+    named.map_or_else(|| half(meta_path, "sigmf-data"), |name| meta_path.with_file_name(name))
+}
+
+/// The file of the pair that has this extension, which a card's file system may have put in capitals.
+fn half(path: &Path, extension: &str) -> PathBuf {
+    let capitals = Some(path.with_extension(extension.to_ascii_uppercase()));
+    capitals.filter(|path| path.exists()).unwrap_or_else(|| path.with_extension(extension))
 }
 
 /// Whether it is an archive that has been compressed.

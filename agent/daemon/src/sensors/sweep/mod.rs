@@ -166,6 +166,11 @@ fn read(
                 );
                 feed.warn(Fault::new(what, "if that is wrong, save them as YYYY-MM-DD"));
             }
+            if let (Origin::File(_), Some(zone)) = (origin, parser.guessed_zone()) {
+                let zone = zone.iana_name().unwrap_or("this box's zone");
+                let what = format!("{origin}: its times name no zone, and were read in {zone}");
+                feed.warn(Fault::new(what, "if it was made in another, set TZ to that"));
+            }
             return Ok(total);
         }
     }

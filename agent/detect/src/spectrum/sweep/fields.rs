@@ -34,21 +34,6 @@ pub(super) fn level(value: f64) -> f32 {
     if value.abs() < 300.0 { value as f32 } else { f32::NAN }
 }
 
-/// Rewrites what a spreadsheet saved (quotes, semicolons or tabs, decimal commas) as plain fields.
-pub(super) fn unquote(line: &[u8], plain: &mut Vec<u8>) {
-    let separator = line.iter().copied().find(|byte| b",;\t|".contains(byte)).unwrap_or(b',');
-    let mut quoted = false;
-    plain.clear();
-    for &byte in line {
-        match byte {
-            b'"' => quoted = !quoted,
-            _ if byte == separator && !quoted => plain.push(b','),
-            b',' => plain.push(b'.'),
-            _ => plain.push(byte),
-        }
-    }
-}
-
 /// Reads dates and times.
 #[derive(Default)]
 pub(super) struct Calendar {
@@ -62,6 +47,8 @@ pub(super) struct Calendar {
     month_first: Option<bool>,
     /// Whether a date such as 01/02/2024 had to be taken as day first with nothing to go by.
     pub guessed: bool,
+    /// Whether `zone` has moved any time.
+    pub shifted: bool,
 }
 
 impl Calendar {
@@ -75,6 +62,11 @@ impl Calendar {
         self.stamp.1 = self.civil(fields.text(), fields.text()).and_then(|civil| self.local(civil));
         line[..line.len() - fields.0.len()].clone_into(&mut self.stamp.0);
         self.stamp.1
+    }
+
+    /// Takes rows' times as UTC from now on, and says whether that is a change.
+    pub fn drop_zone(&mut self) -> bool {
+        self.zone.take().inspect(|_| self.stamp.1 = None).is_some()
     }
 
     pub fn read_utc(&mut self, date: &[u8], time: &[u8]) -> Option<Timestamp> {
@@ -104,6 +96,7 @@ impl Calendar {
             AmbiguousOffset::Unambiguous { offset }
             | AmbiguousOffset::Gap { before: offset, .. } => at(offset, civil)?,
         };
+        self.shifted |= at(Offset::UTC, civil) != Some(self.latest);
         Some(self.latest)
     }
 

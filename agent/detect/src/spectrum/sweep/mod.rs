@@ -4,12 +4,13 @@ mod fields;
 mod levels;
 mod segments;
 
-use fields::{Calendar, Fields, level, unquote};
+use fields::{Calendar, Fields, level};
 use levels::Levels;
 use rooivalk_contracts::Timestamp;
 use segments::{Segment, Segments, is_range};
 
 use super::Look;
+use crate::resaved::unquote;
 
 /// The longest line or binary record. `rtl_power` reaches it with bins of about 5 Hz.
 pub const MAX_ROW_BYTES: usize = 4 << 20;
@@ -129,6 +130,11 @@ impl Parser {
         self.calendar.guessed
     }
 
+    /// The zone in which the rows' times were read, if it is not UTC.
+    pub fn guessed_zone(&self) -> Option<&jiff::tz::TimeZone> {
+        self.calendar.zone.as_ref().filter(|_| self.calendar.shifted)
+    }
+
     fn lines(&mut self, bytes: &[u8], searched: usize, sink: Sink<'_>) -> usize {
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', &bytes[searched..]).map(|end| searched + end)
@@ -180,8 +186,11 @@ impl Parser {
         let mut fields = Fields(line);
         let time = self.calendar.take(&mut fields);
         let segment = self.segments.take(&mut fields);
+        if segment.is_some_and(|segment| segment.is_soapy) && self.calendar.drop_zone() {
+            return self.row(line, sink);
+        }
         let has_levels = !fields.0.is_empty() && memchr::memchr(b'"', fields.0).is_none();
-        let (time, Segment { low_hz, step_hz, bins, watched }) =
+        let (time, Segment { low_hz, step_hz, bins, watched, .. }) =
             match (time, segment.filter(|_| has_levels)) {
                 (Some(time), Some(segment)) => (time, segment),
                 (Some(_), None) => return Err(Flaw::Range),
@@ -315,6 +324,20 @@ mod tests {
             });
         }
         assert_eq!(times, ["00:10", "00:50", "01:05", "02:00"]);
+    }
+
+    #[test]
+    fn soapy_powers_rows_are_in_utc_and_name_the_middle_of_a_bin() {
+        let zone = jiff::tz::TimeZone::posix("CET-1").unwrap();
+        let row =
+            "2024-03-25, 09:15:02, 900000000.0, 902000000.0, 1000000.0, 20, -64.5, -63.21875\n";
+        let mut looks = Vec::new();
+        Parser::in_zone(zone).push(row.repeat(2).as_bytes(), &mut |row| {
+            if let Row::Look(look) = row {
+                looks.push(format!("{} {}", look.time, look.low_hz));
+            }
+        });
+        assert_eq!(looks, ["2024-03-25T09:15:02Z 899500000"; 2]);
     }
 
     #[test]

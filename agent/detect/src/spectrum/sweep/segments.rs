@@ -16,6 +16,8 @@ pub(super) struct Segment {
     pub bins: usize,
     /// Whether it touches a band that the baseline watches.
     pub watched: bool,
+    /// Whether `soapy_power` wrote it, which dates its rows in UTC.
+    pub is_soapy: bool,
 }
 
 #[derive(Default)]
@@ -43,6 +45,15 @@ fn bins(low_hz: f64, high_hz: f64, step_hz: f64, levels: &[u8]) -> (f64, usize) 
     }
 }
 
+/// `soapy_power` writes its frequencies as floats and its levels in full, where the others round to two
+/// decimals. A spreadsheet may give their frequencies a decimal point, but not their levels more digits.
+fn is_soapy(mut fields: Fields<'_>) -> bool {
+    let decimals = |text: &[u8]| text.iter().rev().position(|&byte| byte == b'.');
+    let [low_hz, _, _, _, levels @ ..] =
+        std::array::from_fn::<_, 8, _>(|_| decimals(fields.text()));
+    low_hz.is_some() && levels.iter().any(|count| *count > Some(3))
+}
+
 impl Segments {
     /// Takes `hz_low, hz_high, hz_step, samples` off the front of a row.
     pub fn take(&mut self, fields: &mut Fields<'_>) -> Option<Segment> {
@@ -60,8 +71,11 @@ impl Segments {
             return None;
         }
         let (low_hz, bins) = bins(low_hz, high_hz, step_hz, fields.0);
+        let is_soapy = is_soapy(Fields(line));
         let segment = Segment {
-            low_hz,
+            // `soapy_power` names a bin by its middle.
+            low_hz: if is_soapy { low_hz - step_hz / 2.0 } else { low_hz },
+            is_soapy,
             step_hz,
             bins,
             watched: WATCHED.iter().any(|band| band.overlaps(low_hz, high_hz)),
