@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-/// The largest policy, key or password file.
+/// The largest policy, certificate, key or password file.
 const MAX_BYTES: u64 = 1 << 20;
 
 /// A UTF-8 file's text, less any byte-order mark.

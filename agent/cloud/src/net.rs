@@ -10,6 +10,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
+use crate::files::read_text;
+
 /// A runtime that works on the thread that drives it.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
@@ -49,7 +51,7 @@ pub fn tls(ca: Option<&Path>, identity: Option<(&Path, &Path)>) -> anyhow::Resul
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots);
     let Some((certificate, key)) = identity else { return Ok(builder.with_no_client_auth()) };
-    let secret = PrivateKeyDer::from_pem_file(key).with_context(|| {
+    let secret = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes()).with_context(|| {
         format!("cannot read a key from {}\nfix: name an unencrypted PEM key", key.display())
     })?;
     builder.with_client_auth_cert(certificates(certificate)?, secret).with_context(|| {
@@ -61,8 +63,9 @@ pub fn tls(ca: Option<&Path>, identity: Option<(&Path, &Path)>) -> anyhow::Resul
 fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let fault =
         || format!("cannot read a certificate from {}\nfix: name a PEM file", file.display());
-    let found: Vec<_> =
-        CertificateDer::pem_file_iter(file).and_then(Iterator::collect).with_context(fault)?;
+    let found: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(read_text(file)?.as_bytes()).collect();
+    let found = found.with_context(fault)?;
     ensure!(!found.is_empty(), fault());
     Ok(found)
 }

@@ -78,6 +78,11 @@ impl Check<'_> {
         self.problems.push(Problem { span: self.span_of(key), fault, is_fatal: true });
     }
 
+    /// As [`Self::fault`], for one that fails `check` but need not stop the agent.
+    pub fn warn(&mut self, key: &str, fault: Fault) {
+        self.problems.push(Problem { span: self.span_of(key), fault, is_fatal: false });
+    }
+
     /// The folder of the config file, where relative paths start.
     pub fn folder(&self) -> &Path {
         self.file.parent().unwrap_or(self.file)
@@ -119,8 +124,7 @@ impl Check<'_> {
         {
             let path = path.display();
             let fix = format!("run `chmod 640 {path}` and `chgrp rooivalk {path}`");
-            let fault = Fault::new(format!("every user can read the secret in {path}"), fix);
-            self.problems.push(Problem { span: self.span_of(key), fault, is_fatal: false });
+            self.warn(key, Fault::new(format!("every user can read the secret in {path}"), fix));
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -13,6 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use url::{Host, Url};
 
+use super::tls;
 use crate::Fault;
 use crate::config::Check;
 
@@ -175,6 +178,24 @@ impl Broker {
         for (key, path) in secrets {
             path.iter_mut().for_each(|path| check.secret(key, path));
         }
+        // The agent queues until such a file is mended, and reads it again at each connect.
+        for (key, fault) in self.unusable_files() {
+            check.warn(key, fault);
+        }
+    }
+
+    /// What is wrong inside the files that can be opened.
+    fn unusable_files(&self) -> impl Iterator<Item = (&'static str, Fault)> {
+        fn present(path: &Option<PathBuf>) -> Option<&Path> {
+            path.as_deref().filter(|path| path.is_file() && File::open(path).is_ok())
+        }
+        let pair = present(&self.cert_file).zip(present(&self.key_file));
+        let faults = [
+            ("ca_file", present(&self.ca_file).and_then(|path| tls::certificates(path).err())),
+            ("cert_file", pair.and_then(|(cert, key)| tls::identity(cert, key).err())),
+            ("password_file", present(&self.password_file).and_then(|path| read(path).err())),
+        ];
+        faults.into_iter().filter_map(|(key, fault)| Some((key, fault?)))
     }
 
     /// Outside the service, a credential is looked for where systemd shows the service's to root.
@@ -229,9 +250,8 @@ fn first_line(bytes: &[u8]) -> &[u8] {
 
 /// A certificate, key or password file.
 pub(super) fn read(path: &Path) -> Result<Vec<u8>, Fault> {
-    use std::io::Read;
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
+    File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| Fault::io(format_args!("read {}", path.display()), &error))?;
     let unusable =

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rooivalk_contracts::Timestamp;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 use x509_parser::asn1_rs::{Any, FromDer};
 use x509_parser::certificate::Validity;
@@ -23,7 +25,7 @@ fn pem(path: &Path) -> Result<Vec<u8>, Fault> {
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Fault> {
+pub(super) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Fault> {
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem(path)?).collect();
     found.ok().filter(|all| !all.is_empty()).ok_or_else(|| {
         Fault::new(
@@ -38,6 +40,24 @@ fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, Fault> {
         Fault::new(
             format!("{} holds no private key that can be read", path.display()),
             "name a PEM file with no passphrase, with a line -----BEGIN PRIVATE KEY-----",
+        )
+    })
+}
+
+#[expect(deprecated, reason = "the other provider needs more than a C compiler to cross-build")]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// A client's certificate chain, with the key that fits it.
+pub(super) fn identity(cert_file: &Path, key_file: &Path) -> Result<CertifiedKey, Fault> {
+    let paired =
+        CertifiedKey::from_der(certificates(cert_file)?, private_key(key_file)?, &provider());
+    paired.map_err(|error| {
+        let (cert_file, key_file) = (cert_file.display(), key_file.display());
+        Fault::new(
+            format!("cannot use {cert_file} with the key in {key_file}: {error}"),
+            "use an X.509 version 3 certificate, and the key that it was issued for",
         )
     })
 }
@@ -64,12 +84,7 @@ impl Broker {
             let fix = "set `ca_file` to the broker's CA, or install the package ca-certificates";
             return Err(Fault::new("there is no CA certificate to trust", fix));
         }
-        #[expect(
-            deprecated,
-            reason = "the other provider needs more than a C compiler to cross-build"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
             .with_safe_default_protocol_versions()
             .map_err(|error| {
                 Fault::new(format!("cannot set up TLS: {error}"), "reinstall the agent")
@@ -79,15 +94,8 @@ impl Broker {
         else {
             return Ok(builder.with_no_client_auth());
         };
-        let config =
-            builder.with_client_auth_cert(certificates(cert_file)?, private_key(key_file)?);
-        config.map_err(|error| {
-            let (cert_file, key_file) = (cert_file.display(), key_file.display());
-            Fault::new(
-                format!("cannot use {cert_file} with the key in {key_file}: {error}"),
-                "use an X.509 version 3 certificate, and the key that it was issued for",
-            )
-        })
+        let identity = SingleCertAndKey::from(identity(cert_file, key_file)?);
+        Ok(builder.with_client_cert_resolver(Arc::new(identity)))
     }
 
     /// A warning for the client's chain and for the CA file, if it expires within 30 days of `now`.

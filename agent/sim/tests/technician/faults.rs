@@ -203,7 +203,7 @@ fn faults_of_the_network() {
     diagnose(&[
         ("dns", "cannot find the address", dialling("mqtts://broker.invalid")),
         ("tcp", "cannot connect to", dialling(&no_broker())),
-        ("tls", "holds no whole certificate", not_pem),
+        ("config", "holds no whole certificate", not_pem),
         ("tls", "does not answer in TLS", trusting(server(""))),
         ("tls", "TLS with", trusting(server(WEB_PAGE))),
         (
@@ -267,7 +267,7 @@ fn faults_of_certificates() {
         ("tls", "is not for the name", pair("broker.invalid", NOW, "", &ca, "")),
         ("tls", "its certificate expired", pair(here, [2020, 2021], "", &ca, "")),
         ("tls", "clock is behind its certificate", pair(here, [2199, 2200], "", &ca, "")),
-        ("tls", "with the key in", wrong_key),
+        ("config", "with the key in", wrong_key),
         (
             "login",
             "wants a client certificate",
