@@ -77,14 +77,7 @@ impl Inbound {
                 }
             }
             Channel::Blobs => Content::Chunk(Chunk::decode(payload)?),
-            Channel::Resume => {
-                Refusal::unless_within(
-                    payload.len(),
-                    Resume::MAX_BYTES,
-                    "the request's size in bytes",
-                )?;
-                Content::Resume(Resume::parse(payload)?)
-            }
+            Channel::Resume => Content::Resume(Resume::parse(payload)?),
             Channel::RoutingTelemetry => {
                 let trace_id = property(properties, "trace_id").and_then(|id| id.parse().ok());
                 let trace_id =
@@ -119,9 +112,7 @@ pub fn message_bytes(payload: &[u8], properties: &[(String, String)]) -> usize {
 }
 
 fn telemetry<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Refusal> {
-    if payload.len() > MAX_TELEMETRY_BYTES {
-        return Err(Refusal::TooLarge { what: "the size in bytes", limit: MAX_TELEMETRY_BYTES });
-    }
+    Refusal::unless_within(payload.len(), MAX_TELEMETRY_BYTES, "the size in bytes")?;
     serde_json::from_slice(payload).map_err(|error| malformed(&error.to_string()))
 }
 

@@ -1,7 +1,7 @@
 //! Which key speaks for a node.
 
 use rooivalk_contracts::NodeName;
-use rooivalk_contracts::link::{Message, PublicKey, Receipt};
+use rooivalk_contracts::link::{Presence, PublicKey, Standing};
 
 use super::alerts::Kind;
 use super::visit::Visit;
@@ -46,24 +46,31 @@ impl Visit<'_, '_> {
     }
 }
 
-/// Tells a technician's probe how its key stands. False if `inbound` is no probe.
-pub(super) fn answer_probe(
+/// Tells a technician's probe how its key stands, and a running node if its key is not taken.
+/// False if `inbound` is no probe.
+pub(super) fn tell_standing(
     rules: &Rules,
     name: &NodeName,
     pinned: Option<[u8; 32]>,
     inbound: &Inbound,
     effects: &mut Effects,
 ) -> bool {
-    let Content::Probe { key, nonce } = &inbound.content else { return false };
-    let verdict = match pinned {
-        Some(pinned) if pinned != key.to_bytes() => "mismatch",
-        None if rules.enrolled_only => "unenrolled",
-        _ => "accepted",
+    let (key, probe) = match &inbound.content {
+        Content::Probe { key, nonce } => (&**key, Some(nonce)),
+        Content::Heartbeat(beat) if beat.state == Presence::Online => (&beat.public_key, None),
+        _ => return false,
     };
-    let properties = vec![("probe".into(), nonce.clone()), ("key".into(), verdict.into())];
-    let message = Message { properties, ..Receipt::default().to_message() };
-    effects.publications.push(Publication { node: name.clone(), message });
-    true
+    let standing = match pinned {
+        Some(pinned) if pinned != key.to_bytes() => Standing::Mismatch,
+        None if rules.enrolled_only => Standing::Unenrolled,
+        _ => Standing::Accepted,
+    };
+    if probe.is_some() || standing != Standing::Accepted {
+        let mut message = standing.to_message(key);
+        message.properties.extend(probe.map(|nonce| ("probe".into(), nonce.clone())));
+        effects.publications.push(Publication { node: name.clone(), message });
+    }
+    probe.is_some()
 }
 
 /// What [`enrol`] found.

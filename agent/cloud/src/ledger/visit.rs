@@ -50,7 +50,7 @@ impl<'v, 't> Visit<'v, 't> {
             None => {
                 return tasks.iter().try_for_each(|task| match &task.work {
                     Work::Message(inbound)
-                        if !keys::answer_probe(rules, name, None, inbound, effects) =>
+                        if !keys::tell_standing(rules, name, None, inbound, effects) =>
                     {
                         set_aside::hold(db, rules, name, inbound, effects)
                     }
@@ -101,7 +101,7 @@ impl<'v, 't> Visit<'v, 't> {
             self.db.execute("DELETE FROM set_aside WHERE id = ?1", &params![row])?;
         }
         let pinned = self.node.public_key;
-        if keys::answer_probe(self.rules, self.name, pinned, inbound, self.effects)
+        if keys::tell_standing(self.rules, self.name, pinned, inbound, self.effects)
             || !self.admit(inbound)?
         {
             return Ok(());

@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Name;
+use crate::link::{Refusal, from_json};
 use crate::live_wire::PROTOCOL_REVISION;
-use crate::{InvalidValue, Name};
 
 /// The last delivery that a node has stored.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -53,16 +54,8 @@ impl Resume {
     }
 
     /// Reads a payload of the `resume` topic.
-    pub fn parse(payload: &[u8]) -> Result<Self, InvalidValue> {
-        let parsed =
-            (payload.len() <= Self::MAX_BYTES).then(|| serde_json::from_slice(payload).ok());
-        parsed.flatten().ok_or_else(|| {
-            let start = String::from_utf8_lossy(&payload[..payload.len().min(256)]);
-            InvalidValue::new(
-                start,
-                "a resume request: JSON of at most 8 KiB with protocolRevision and workspaceId",
-            )
-        })
+    pub fn parse(payload: &[u8]) -> Result<Self, Refusal> {
+        from_json(payload, Self::MAX_BYTES)
     }
 
     /// The payload for the `resume` topic.

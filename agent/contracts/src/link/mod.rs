@@ -14,6 +14,7 @@ mod receipt;
 mod record;
 mod row;
 mod sealed;
+mod standing;
 
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ pub use ranges::{Ranges, Seqs};
 pub use receipt::{Receipt, Wanted};
 pub use record::{Record, RunId, Uptime};
 pub use sealed::{MAX_BATCH_BYTES, MAX_BATCH_RECORDS, Sealed};
+pub use standing::Standing;
 
 use crate::{Channel, InvalidValue, Telemetry};
 
@@ -127,7 +129,10 @@ fn json(value: &impl serde::Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("the link's types have only text keys and finite numbers")
 }
 
-fn from_json<T: serde::de::DeserializeOwned>(payload: &[u8], limit: usize) -> Result<T, Refusal> {
+pub(crate) fn from_json<T: serde::de::DeserializeOwned>(
+    payload: &[u8],
+    limit: usize,
+) -> Result<T, Refusal> {
     Refusal::unless_within(payload.len(), limit, "the payload's size in bytes")?;
     serde_json::from_slice(payload).map_err(Refusal::malformed)
 }

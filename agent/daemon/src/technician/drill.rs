@@ -93,14 +93,17 @@ impl Drill {
 
 /// A broker took a packet, and nobody confirmed it.
 pub(super) fn no_receipt(local: &Local) -> Fault {
-    Fault::new(
-        "the broker passed the message on, but no collector answered",
-        format!(
-            "have the cloud team check that rooivalk-cloud runs, that {} is enrolled with its present key, \
-             and that the broker lets the node read its `receipts` topic",
-            local.name
-        ),
-    )
+    let said = local.status().ok().flatten().and_then(|answer| answer.status.link.rejection);
+    said.unwrap_or_else(|| {
+        Fault::new(
+            "the broker passed the message on, but no collector answered",
+            format!(
+                "have the cloud team check that rooivalk-cloud runs, that {} is enrolled with its present key, \
+                 and that the broker lets the node read its `receipts` topic",
+                local.name
+            ),
+        )
+    })
 }
 
 pub(super) fn run(args: Args, config: &Path) -> Result<(), Exit> {

@@ -3,7 +3,9 @@
 use std::error::Error;
 use std::io;
 
+use rooivalk_contracts::NodeName;
 use rooivalk_contracts::Timestamp;
+use rooivalk_contracts::link::{PublicKey, Standing};
 use rooivalk_contracts::text::printable;
 use rumqttc::{ConnectReturnCode, ConnectionError, DisconnectReasonCode, StateError};
 use rustls::pki_types::UnixTime;
@@ -36,6 +38,25 @@ pub(super) fn is_oversized(error: &StateError) -> bool {
 
 fn date(time: &UnixTime) -> Timestamp {
     Timestamp::from_seconds(time.as_secs() as f64)
+}
+
+/// The fault of a `node` whose `key` the collector does not take. A node that never ran has none yet.
+pub fn rejection(standing: Standing, node: &NodeName, key: Option<PublicKey>) -> Option<Fault> {
+    let enrol = |more| match key {
+        Some(key) => format!("have the cloud team run `rooivalk-cloud enrol {node} {key}{more}`"),
+        None => "start the agent once to make its key, and run doctor again with sudo".to_owned(),
+    };
+    match standing {
+        Standing::Accepted => None,
+        Standing::Unenrolled => Some(Fault::new(
+            format!("the collector answers, but {node} is not enrolled"),
+            enrol(""),
+        )),
+        Standing::Mismatch => Some(Fault::new(
+            format!("the collector knows {node} by another key"),
+            format!("if another box has this name, change `node_id`; else {}", enrol(" --replace")),
+        )),
+    }
 }
 
 impl Broker {

@@ -30,6 +30,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::backoff::Backoff;
 pub use self::broker::{Broker, BrokerUrl, read_secret};
+pub use self::explain::rejection;
 use self::flow::Flow;
 use self::meter::Meter;
 use self::session::Habits;
@@ -87,6 +88,8 @@ pub struct Status {
     pub fault: Option<Fault>,
     /// What holds packets back or soon will.
     pub warnings: Vec<Fault>,
+    /// Why the collector does not take this node's key. It is among the warnings too.
+    pub rejection: Option<Fault>,
     /// The least round trip of this connection.
     pub round_trip_ms: Option<u64>,
     /// Connections made.
@@ -201,6 +204,7 @@ impl Uplink {
         let tally = self.meter.tally();
         (status.bytes_sent, status.bytes_received) = (tally.sent, tally.received);
         self.flow.describe(&mut status);
+        status.warnings.extend(status.rejection.clone());
         status.warnings.extend(self.habits.warnings(&self.node));
         self.status.send_if_modified(|posted| {
             for warning in status.warnings.iter().filter(|new| !posted.warnings.contains(new)) {

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rooivalk_sim::rig::{Agent, Client, Collector, Mosquitto, wait_until};
+use rooivalk_sim::rig::{Agent, Client, Collector, Mosquitto, embedded_broker, wait_until};
 
 use crate::{OPERATOR, OPERATOR_LAT, after_flight, edit_config, no_broker, run, tool, write};
 
@@ -37,6 +37,22 @@ fn with_the_agent_down_it_reaches_the_collector_and_leaves_no_trace() {
         "end",
         "nothing was retained"
     );
+}
+
+#[test]
+fn a_running_node_that_is_not_enrolled_is_told_the_command_that_mends_it() {
+    let url = format!("mqtt://127.0.0.1:{}", embedded_broker().unwrap());
+    let collector = Collector::start(&url, &["--enrolled-only"]).unwrap();
+    let agent = Agent::started(&url, "heartbeat = '1s'").unwrap();
+    let warned = |status: &serde_json::Value| status["link"]["warnings"][0].is_object();
+    let status = agent.http.wait_for_status("the warning", warned).unwrap();
+    for words in ["doctor --timeout 2s", "drill --timeout 2s"] {
+        tool(&agent, words).says(1, "depot-north/mast-2 is not enrolled");
+    }
+    let cure = status["link"]["warnings"][0]["fix"].as_str().unwrap().split('`').nth(1).unwrap();
+    run(&mut collector.command(&cure.split(' ').skip(1).collect::<Vec<_>>()).unwrap()).ok();
+    agent.http.wait_for_status("the warning's end", |status| !warned(status)).unwrap();
+    assert_eq!(collector.wait_for_packets(2).unwrap().len(), 2, "both test packets were kept");
 }
 
 fn archive(agent: &Agent) -> String {

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use rooivalk_contracts::link::{Heartbeat, NodeKey, Presence, RunId, property};
+use rooivalk_contracts::link::{Heartbeat, NodeKey, Presence, RunId, Standing, property};
 use rooivalk_contracts::{Channel, NodeName};
 use rumqttc::mqttbytes::QoS;
 use rumqttc::mqttbytes::v5::{PubAckReason, PublishProperties, SubscribeReasonCode};
@@ -27,7 +27,7 @@ struct Session<'a> {
     patience: Duration,
     nonce: String,
     /// The collector's word on the key, which may come before the broker's on the probe.
-    standing: Option<String>,
+    standing: Option<Standing>,
     /// Whether the broker says that it had nobody to give the probe to.
     is_unheard: bool,
 }
@@ -42,38 +42,16 @@ pub(super) fn examine(config: &Config, patience: Duration, chart: &mut Chart) ->
     let ended = chart.note("publish", session.probe(&signer)).and_then(|()| {
         let standing =
             session.standing().and_then(|word| word.ok_or_else(|| no_receipt(&Local::of(config))));
-        let answered = format!("answered in {} ms", started.elapsed().as_millis());
-        chart.note(
-            "collector",
-            standing.and_then(|word| judge(&word, &config.name, key.as_ref(), answered)),
-        )
+        let answered =
+            format!("answered in {} ms, and accepts this node", started.elapsed().as_millis());
+        let judge = |word| {
+            let fault = uplink::rejection(word, &config.name, key.as_ref().map(NodeKey::public));
+            fault.map_or(Ok(Verdict::Ok(answered)), Err)
+        };
+        chart.note("collector", standing.and_then(judge))
     });
     session.close();
     ended
-}
-
-fn judge(
-    standing: &str,
-    node: &NodeName,
-    key: Option<&NodeKey>,
-    answered: String,
-) -> Result<Verdict, Fault> {
-    let enrol = |more| match key {
-        Some(key) => {
-            format!("have the cloud team run `rooivalk-cloud enrol {node} {}{more}`", key.public())
-        }
-        None => "start the agent once to make its key, and run doctor again with sudo".to_owned(),
-    };
-    match standing {
-        "unenrolled" => {
-            Err(Fault::new(format!("the collector answers, but {node} is not enrolled"), enrol("")))
-        }
-        "mismatch" => Err(Fault::new(
-            format!("the collector knows {node} by another key"),
-            format!("if another box has this name, change `node_id`; else {}", enrol(" --replace")),
-        )),
-        _ => Ok(Verdict::Ok(format!("{answered}, and accepts this node"))),
-    }
 }
 
 impl<'a> Session<'a> {
@@ -145,7 +123,7 @@ impl<'a> Session<'a> {
     }
 
     /// `None` if no collector answers.
-    fn standing(&mut self) -> Result<Option<String>, Fault> {
+    fn standing(&mut self) -> Result<Option<Standing>, Fault> {
         if self.is_unheard {
             let fix = format!(
                 "have the cloud team run `rooivalk-cloud run --broker {}`",
@@ -189,7 +167,7 @@ impl<'a> Session<'a> {
             && let Some(PublishProperties { user_properties, .. }) = &publish.properties
             && property(user_properties, "probe") == Some(&self.nonce)
         {
-            self.standing = property(user_properties, "key").map(str::to_owned);
+            self.standing = property(user_properties, "key").and_then(|word| word.parse().ok());
         }
         Ok(Some(event))
     }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use rooivalk_contracts::link::{Heartbeat, Message, Receipt};
+use rooivalk_contracts::link::{Heartbeat, Message, Receipt, Standing};
 use rooivalk_contracts::{Channel, NodeName, Topic};
 use rumqttc::mqttbytes::QoS;
 use rumqttc::{
@@ -24,7 +24,7 @@ pub use self::habits::Habits;
 use super::backoff::Attempt;
 use super::flow::{MAX_MESSAGES, Terms, Verdict};
 use super::holds::Obstacle;
-use super::{Inbound, LinkState, Outbound, Uplink};
+use super::{Inbound, LinkState, Outbound, Uplink, rejection};
 use crate::Fault;
 use crate::store::{self, Now, Order};
 
@@ -351,29 +351,41 @@ impl Uplink {
     fn receive(&mut self, session: &mut Session, packet: Incoming) {
         session.parsed_bytes = self.meter.tally().received;
         let Incoming::Publish(Publish { topic, payload, properties, .. }) = packet else { return };
+        let properties = properties.map(|all| all.user_properties).unwrap_or_default();
         let topic = str::from_utf8(&topic).ok().and_then(|topic| topic.parse::<Topic>().ok());
         match topic.filter(|topic| topic.node == self.node).map(|topic| topic.channel) {
             Some(Channel::LiveWire) => self.pass_down(Inbound::LiveWire, payload),
             Some(Channel::Policy) => self.pass_down(Inbound::Policy, payload),
-            Some(Channel::Receipts) => match Receipt::decode(&payload) {
-                Ok(receipt) => self.flow.receipt(Instant::now(), receipt),
-                Err(refusal) => {
-                    if self.status.borrow().refused_receipts == 0 {
-                        tracing::warn!(
-                            "a receipt is refused, and more will only be counted: {refusal}"
-                        );
-                    }
-                    self.post_status(|status| status.refused_receipts += 1);
-                }
-            },
+            Some(Channel::Receipts) => self.take_receipt(&payload, &properties),
             Some(Channel::Status) => {
-                let properties = properties.map(|all| all.user_properties).unwrap_or_default();
                 let heartbeat = Heartbeat::open(&self.node, &payload, &properties);
                 if heartbeat.is_ok_and(|heartbeat| heartbeat.run != self.store.run()) {
                     self.habits.saw_twin();
                 }
             }
             _ => {}
+        }
+    }
+
+    fn take_receipt(&mut self, payload: &[u8], properties: &[(String, String)]) {
+        match Receipt::decode(payload) {
+            Ok(receipt) => {
+                self.flow.receipt(Instant::now(), receipt);
+                let key = self.store.key().public();
+                let standing = Standing::of(&key, properties);
+                let fault = standing.and_then(|word| rejection(word, &self.node, Some(key)));
+                if fault != self.status.borrow().rejection {
+                    self.post_status(|status| status.rejection = fault);
+                }
+            }
+            Err(refusal) => {
+                if self.status.borrow().refused_receipts == 0 {
+                    tracing::warn!(
+                        "a receipt is refused, and more will only be counted: {refusal}"
+                    );
+                }
+                self.post_status(|status| status.refused_receipts += 1);
+            }
         }
     }
 }
