@@ -209,3 +209,25 @@ impl Incident {
         self.attach(other.files, usize::MAX);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_incident_keeps_its_first_eight_files() {
+        let when =
+            When { arrived: Moment::default(), made: Moment::default(), stamp: Timestamp::EPOCH };
+        let file = |number: u32| Attachment {
+            media_type: "image/png",
+            sensitivity: Sensitivity::Shareable,
+            bytes: number.to_le_bytes().into(),
+        };
+        for count in [8, 100_000] {
+            let mut incident = Incident::new(Nature::Drone, when, Timestamp::EPOCH);
+            incident.attach((0..count).map(file), usize::MAX);
+            let kept: Vec<_> = incident.files.iter().map(|file| file.bytes[0]).collect();
+            assert_eq!(kept, [0, 1, 2, 3, 4, 5, 6, 7]);
+        }
+    }
+}

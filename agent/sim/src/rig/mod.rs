@@ -1,6 +1,7 @@
 //! A site on loopback, for tests, benchmarks and the demo: real programs, brokers and a link that can be cut.
 
 mod broker;
+mod caps;
 mod client;
 mod postgres;
 mod process;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 pub use broker::{Mosquitto, embedded_broker};
+pub use caps::{MEMORY_CAP_BYTES, capped};
 pub use client::{Client, Message};
 pub use postgres::Postgres;
 pub use process::Process;

@@ -10,7 +10,7 @@ use rooivalk_contracts::NodeName;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Process, free_port, json_lines, wait_for, workspace};
+use super::{Process, capped, free_port, json_lines, wait_for, workspace};
 
 /// `rooivalk-agent`, of the same build as this program unless `ROOIVALK_AGENT` names another.
 pub fn agent_command() -> Result<Command> {
@@ -130,6 +130,13 @@ impl Agent {
         Ok(agent)
     }
 
+    /// A running node under the caps.
+    pub fn capped(broker_url: &str, more: &str) -> Result<Self> {
+        let mut agent = Self::new(broker_url, more)?;
+        agent.start_as(capped(&agent.command(&["run"])?))?;
+        Ok(agent)
+    }
+
     /// Writes the config. `more` follows `url` in `[uplink]`, so it can add keys there and then more tables.
     pub fn configure(&self, broker_url: &str, more: &str) -> Result<()> {
         let Self { name: NodeName { site_id, node_id }, port, .. } = self;
@@ -202,20 +209,27 @@ impl Collector {
     /// `rooivalk-cloud run` on a new data folder, with `more` arguments.
     pub fn start(broker_url: &str, more: &[&str]) -> Result<Self> {
         let data = tempfile::tempdir()?;
-        Ok(Self { process: Self::spawn(data.path(), broker_url, more)?, data })
+        Ok(Self { process: Process::spawn(&mut Self::run(data.path(), broker_url, more)?)?, data })
+    }
+
+    /// As [`Self::start`], under the caps.
+    pub fn capped(broker_url: &str, more: &[&str]) -> Result<Self> {
+        let data = tempfile::tempdir()?;
+        let mut run = capped(&Self::run(data.path(), broker_url, more)?);
+        Ok(Self { process: Process::spawn(&mut run)?, data })
     }
 
     /// `kill -9`, then a new process on the same data.
     pub fn restart(&mut self, broker_url: &str, more: &[&str]) -> Result<()> {
         self.process.kill();
-        self.process = Self::spawn(self.data.path(), broker_url, more)?;
+        self.process = Process::spawn(&mut Self::run(self.data.path(), broker_url, more)?)?;
         Ok(())
     }
 
-    fn spawn(data: &Path, broker_url: &str, more: &[&str]) -> Result<Process> {
-        Process::spawn(
-            cloud_command()?.args(["run", "--broker", broker_url, "--data"]).arg(data).args(more),
-        )
+    fn run(data: &Path, broker_url: &str, more: &[&str]) -> Result<Command> {
+        let mut command = cloud_command()?;
+        command.args(["run", "--broker", broker_url, "--data"]).arg(data).args(more);
+        Ok(command)
     }
 
     /// `rooivalk-cloud ARGUMENTS --data` this collector's data.

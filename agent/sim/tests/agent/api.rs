@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use anyhow::Result;
-use rooivalk_sim::rig::Agent;
+use rooivalk_sim::rig::{Agent, MEMORY_CAP_BYTES};
 
 use crate::NO_BROKER;
 
@@ -41,7 +41,7 @@ fn all_lines_are_stored_or_none_and_a_repeated_id_once() -> Result<()> {
 
 #[test]
 fn a_body_may_have_8_mib_and_no_more() -> Result<()> {
-    let agent = Agent::started(NO_BROKER, "")?;
+    let agent = Agent::capped(NO_BROKER, "")?;
     let full = LINE.to_owned() + &"\n".repeat((8 << 20) - LINE.len());
     assert_eq!(agent.http.post("/v1/escalations", &full)?.0, 200);
     assert_eq!(agent.http.post("/v1/escalations", &(full + "\n"))?.0, 413);
@@ -52,19 +52,24 @@ fn a_body_may_have_8_mib_and_no_more() -> Result<()> {
         )?,
         "413"
     );
-    assert_eq!(
-        raw(
-            &agent,
-            &format!("GET /v1/status HTTP/1.1\r\nHost: localhost\r\nX: {}", "x".repeat(64 << 10))
-        )?,
-        "431"
-    );
+    Ok(())
+}
+
+#[test]
+fn headers_may_have_64_kib_and_no_more() -> Result<()> {
+    let agent = Agent::capped(NO_BROKER, "")?;
+    let head =
+        |len| format!("GET /v1/status HTTP/1.1\r\nHost: localhost\r\nX: {}", "x".repeat(len));
+    assert_eq!(raw(&agent, &(head(63 << 10) + "\r\n\r\n"))?, "200");
+    assert_eq!(raw(&agent, &head(64 << 10))?, "431");
+    assert!(raw(&agent, &head(MEMORY_CAP_BYTES)).is_err(), "it hangs up before the end");
+    assert_eq!(agent.http.get("/v1/status")?.0, 200);
     Ok(())
 }
 
 #[test]
 fn foreign_and_dawdling_requests_are_refused_while_others_are_served() -> Result<()> {
-    let agent = Agent::started(NO_BROKER, "")?;
+    let agent = Agent::capped(NO_BROKER, "")?;
     let mut silent = TcpStream::connect(("127.0.0.1", agent.port))?;
     assert_eq!(raw(&agent, "GET /v1/status HTTP/1.1\r\nHost: evil.example\r\n\r\n")?, "403");
     assert_eq!(

@@ -43,7 +43,7 @@ impl<'a> Cloud<'a> {
         let mut arguments = [&["--metrics", &address], more].concat();
         arguments.extend(storage.iter().map(String::as_str));
         let cloud = Self {
-            collector: Collector::start(&url, &arguments)?,
+            collector: Collector::capped(&url, &arguments)?,
             listener: Client::subscribe(port, "rooivalk/v1/#")?,
             publisher: Publisher::connect(port),
             metrics: Http::new(metrics_port),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use rooivalk_contracts::BlobRef;
 use rooivalk_contracts::link::{Chunk, Digest, Message, Wanted, pack_blob};
-use rooivalk_sim::rig::{Process, ScriptedNode};
+use rooivalk_sim::rig::{Process, ScriptedNode, wait_until};
 
 use crate::cloud::{Backend, Cloud};
 
@@ -94,16 +94,26 @@ pub fn evidence_that_was_not_pushed_is_asked_for(backend: &Backend) -> Result<()
 pub fn uploads_that_never_finish_give_way(backend: &Backend) -> Result<()> {
     let cloud = Cloud::start(backend, &[])?;
     let node = cloud.node("depot/mast")?;
-    // 127 of these fill a node's 32 MiB.
-    for number in 0..130 {
+    let unfinished = |number: u8| {
         let data = vec![0; Chunk::MAX_DATA_BYTES];
-        cloud.send(
-            &node,
-            Chunk { digest: Digest([number; 32]), total: 1 << 20, offset: 0, data }.into_message(),
-        )?;
-    }
+        Chunk { digest: Digest([number; 32]), total: 1 << 20, offset: 0, data }.into_message()
+    };
+    // 127 of these fill a node's 32 MiB.
+    (0..130).try_for_each(|number| cloud.send(&node, unfinished(number)))?;
     cloud.wait_for_refusals("unfinished", 3)?;
     assert_eq!(cloud.sql("SELECT count(*) FROM chunks")?, Some(127));
+
+    // Half have been idle for just under a week, and half for years. 8 MiB from another node bring on a trim.
+    const WEEK_US: u64 = 7 * 24 * 3600 * 1_000_000;
+    cloud.sql(&format!("UPDATE uploads SET touched_at = touched_at - {WEEK_US} + 600000000"))?;
+    cloud.sql("UPDATE uploads SET touched_at = 1 WHERE id % 2 = 0")?;
+    let (other, fresh) =
+        (cloud.node("depot/other")?, "SELECT count(*) FROM uploads WHERE touched_at > 1");
+    let young = cloud.sql(fresh)?.map(|count| count + 33);
+    (0..33).try_for_each(|number| cloud.send(&other, unfinished(number)))?;
+    wait_until("the idle ones to go", || {
+        cloud.sql("SELECT count(*) FROM chunks").ok() == Some(young)
+    })?;
 
     for piece in 0..1025 {
         let chunk = Chunk { digest: Digest::ZERO, total: 4096, offset: 2 * piece, data: vec![0] };

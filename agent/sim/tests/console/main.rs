@@ -26,7 +26,7 @@ const OPERATOR_ID: &str = "GBR-OP-PRIVATE";
 const OPERATOR_LAT: f64 = 56.007_654_3;
 
 fn offline_node(more: &str) -> Result<Agent> {
-    Agent::started(&format!("mqtt://127.0.0.1:{}", free_port()?), &format!("{SITE}{more}"))
+    Agent::capped(&format!("mqtt://127.0.0.1:{}", free_port()?), &format!("{SITE}{more}"))
 }
 
 /// Reports a drone inside the fence, with its operator.

@@ -41,7 +41,7 @@ fn start(script: Script) -> (Agent, Arc<Mutex<Seen>>) {
             serve(socket, &script, &shared);
         }
     });
-    (Agent::started(&url, "").unwrap(), seen)
+    (Agent::capped(&url, "").unwrap(), seen)
 }
 
 /// Acknowledges only when the client has paused, so that it sends all that it dares.

@@ -10,7 +10,7 @@ use rooivalk_sim::rig::{Agent, Client, embedded_broker, wait_until};
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::{KIB, MIB, capped_agent, joined, nested, padded};
+use crate::{KIB, MIB, joined, nested, padded};
 
 const T: Timestamp = Timestamp::EPOCH;
 /// About the most that the node's MQTT client takes.
@@ -50,7 +50,7 @@ impl Site {
     fn start(config: &str) -> Result<Self> {
         let port = embedded_broker()?;
         let cloud = Client::subscribe(port, "rooivalk/v1/+/+/resume")?;
-        let agent = capped_agent(&format!("mqtt://127.0.0.1:{port}"), config)?;
+        let agent = Agent::capped(&format!("mqtt://127.0.0.1:{port}"), config)?;
         cloud.wait_for("the node's first resume", |_| true)?;
         Ok(Self { agent, cloud })
     }
@@ -170,6 +170,28 @@ fn advisories_and_open_turns() -> Result<()> {
         assert_eq!(status["advisories"], 2 + interrupted);
     }
     assert_eq!(site.agent.log().matches(&format!("={}", Outcome::Completed)).count(), 2);
+    Ok(())
+}
+
+#[test]
+fn the_messages_of_an_advisory() -> Result<()> {
+    let site = Site::start("")?;
+    for (count, first_seq, messages) in [(1, 1, 32), (2, 34, 3000)] {
+        let turn = site.turn();
+        let message = |number| -> Result<String> {
+            let mut event: Value = turn.append(T, "Word").json().parse()?;
+            event["data"]["messageId"] = format!("m{number}").into();
+            Ok(event.to_string())
+        };
+        let mut events = (0..messages).map(message).collect::<Result<Vec<_>>>()?;
+        events.extend(texts([turn.settle(T, Outcome::Completed)]));
+        site.send("s", first_seq, events)?;
+        site.expect("/live_wire/advisories", count)?;
+    }
+    let log = site.agent.log();
+    let logged = log.lines().filter(|line| line.contains("Word"));
+    let kept = logged.map(|line| (line.matches("Word").count(), line.contains("complete=true")));
+    assert_eq!(kept.collect::<Vec<_>>(), [(32, true), (32, false)]);
     Ok(())
 }
 

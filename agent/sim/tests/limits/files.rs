@@ -2,11 +2,14 @@
 
 use std::f64::consts::TAU;
 use std::fs::{self, File};
+use std::io::Read;
 
 use anyhow::{Result, ensure};
-use rooivalk_sim::rig::{agent_command, cloud_command};
+use flate2::Compression;
+use flate2::read::GzEncoder;
+use rooivalk_sim::rig::{MEMORY_CAP_BYTES, agent_command, capped};
 
-use crate::{KIB, MEMORY_BYTES, MIB, NO_BROKER, capped, event_with, joined, nested, padded, words};
+use crate::{KIB, MIB, NO_BROKER, event_with, joined, nested, padded, words};
 
 struct Limit {
     /// It runs in the file's folder, with the file as its standard input.
@@ -67,7 +70,7 @@ fn archive(len: usize) -> Vec<u8> {
         bytes
     };
     if len > MIB {
-        return tar_header("././@LongLink", b'L', 2 * MEMORY_BYTES);
+        return tar_header("././@LongLink", b'L', 2 * MEMORY_CAP_BYTES);
     }
     let name = |end| entry("././@LongLink", b'L', padded("x", len, end));
     let (meta, data) = (entry("x", b'0', sigmf(1)), entry("x", b'0', "iq".repeat(KIB)));
@@ -89,6 +92,19 @@ fn wav(channels: usize, rate: usize) -> Vec<u8> {
     let (channels, rate) = (channels as u32, rate as u32);
     let format = words(&[16, 1 | channels << 16, rate, 0, (2 * channels) | 16 << 16]);
     [&b"RIFF\0\0\0\0WAVEfmt "[..], &format, b"data\0\0\0\0", &[0; 64 * KIB]].concat()
+}
+
+/// A sweep log whose second row unzips to `len` bytes, a whole number of MiB.
+fn zipped_sweep(len: usize) -> Vec<u8> {
+    let member = |text: String| {
+        let mut zipped = Vec::new();
+        GzEncoder::new(text.as_bytes(), Compression::fast())
+            .read_to_end(&mut zipped)
+            .expect("no IO");
+        zipped
+    };
+    let start = member(format!("{SWEEP_ROW}\n{}", padded(SWEEP_ROW, MIB, "")));
+    [start, member(" ".repeat(MIB)).repeat(len / MIB - 1)].concat()
 }
 
 const CONFIGS: &[Limit] = &[
@@ -165,6 +181,20 @@ const CONFIGS: &[Limit] = &[
         far: Far::Times(10_000),
         refusal: "recursion limit",
     },
+    Limit {
+        command: CHECK,
+        file: "zones.json",
+        most: 98,
+        make: |km| {
+            let east = -1.0 + km as f64 / 62.3;
+            format!(
+                r#"{{"type":"Polygon","coordinates":[[[-1,56],[{east},56],[-1,56.1],[-1,56]]]}}"#
+            )
+            .into()
+        },
+        far: Far::Times(50),
+        refusal: "km from the site",
+    },
 ];
 
 const RECORDINGS: &[Limit] = &[
@@ -209,6 +239,22 @@ const RECORDINGS: &[Limit] = &[
         refusal: "128 MS/s",
     },
     Limit {
+        command: "classify x.sigmf-meta",
+        file: "x.sigmf-meta",
+        most: 1,
+        make: |slowing| sigmf(1).replace("2e6", &(8000.0 / slowing as f64).to_string()).into(),
+        far: Far::Times(10_000),
+        refusal: "8 kS/s",
+    },
+    Limit {
+        command: "classify x.sigmf-meta",
+        file: "x.sigmf-meta",
+        most: 100,
+        make: |gigahertz| sigmf(1).replace("915e6", &format!("{gigahertz}e9")).into(),
+        far: Far::Times(10_000),
+        refusal: "100 GHz",
+    },
+    Limit {
         command: "classify x.sigmf",
         file: "x.sigmf",
         most: MIB,
@@ -232,6 +278,14 @@ const RECORDINGS: &[Limit] = &[
         far: Far::Times(10_000),
         refusal: "384 kHz",
     },
+    Limit {
+        command: "classify x.wav",
+        file: "x.wav",
+        most: 1,
+        make: |slowing| wav(1, 4000 / slowing),
+        far: Far::Times(4000),
+        refusal: "384 kHz",
+    },
 ];
 
 const LINES: &[Limit] = &[
@@ -242,6 +296,22 @@ const LINES: &[Limit] = &[
         make: |len| format!("{SWEEP_ROW}\n{}", padded(SWEEP_ROW, len, "")).into(),
         far: Far::Endless,
         refusal: "longer than 4 MiB",
+    },
+    Limit {
+        command: "classify x.csv.gz",
+        file: "x.csv.gz",
+        most: 4 * MIB,
+        make: zipped_sweep,
+        far: Far::Times(50),
+        refusal: "longer than 4 MiB",
+    },
+    Limit {
+        command: "decode remote-id --hex",
+        file: "x.txt",
+        most: 9,
+        make: |pages| format!("f219{pages:02x}{}", format!("{:0<50}", 22).repeat(pages)).into(),
+        far: Far::Times(28),
+        refusal: r#""ok":false"#,
     },
     Limit {
         command: "classify x.jsonl",
@@ -306,7 +376,7 @@ impl Limit {
         ensure!(succeeded && !said.contains(refusal), "at the limit of `{refusal}`: {said}");
         let (_, said) = match self.far {
             Far::Times(times) => self.run(&make(most * times), None)?,
-            Far::Endless => self.run(&make(most + 1), Some(MEMORY_BYTES + MIB))?,
+            Far::Endless => self.run(&make(most + 1), Some(MEMORY_CAP_BYTES + MIB))?,
         };
         ensure!(said.contains(refusal), "nothing says `{refusal}`: {said}");
         Ok(())
@@ -332,15 +402,4 @@ fn recordings() {
 #[test]
 fn lines_of_text() {
     all_hold(LINES);
-}
-
-#[test]
-fn the_collector_refuses_an_endless_password_file() -> Result<()> {
-    let data = tempfile::tempdir()?;
-    let login = ["--broker", NO_BROKER, "--username", "cloud", "--password-file", "/dev/zero"];
-    let ended =
-        capped(cloud_command()?.arg("run").args(login).arg("--data").arg(data.path())).output()?;
-    let said = String::from_utf8(ended.stderr)?;
-    assert!(ended.status.code() == Some(1) && said.contains("over 1 MiB"), "{said}");
-    Ok(())
 }

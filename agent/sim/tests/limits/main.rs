@@ -6,36 +6,15 @@ mod downlink;
 mod files;
 mod models;
 mod requests;
+mod secrets;
+mod stills;
+mod streams;
 mod tables;
-
-use std::process::Command;
-
-use anyhow::Result;
-use rooivalk_sim::rig::Agent;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
-/// What the service's unit allows.
-const MEMORY_BYTES: usize = 192 * MIB;
-const PROCESSOR_SECONDS: u32 = 40;
 /// Nothing listens on the discard port.
 const NO_BROKER: &str = "mqtt://127.0.0.1:9";
-
-/// `program`, killed if it passes a cap.
-fn capped(program: &Command) -> Command {
-    let caps = format!("ulimit -d {} && ulimit -t {PROCESSOR_SECONDS}", MEMORY_BYTES / KIB);
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &format!("{caps} && exec \"$@\""), "sh"]);
-    shell.arg(program.get_program()).args(program.get_args());
-    shell
-}
-
-/// A running node under the caps.
-fn capped_agent(broker_url: &str, more: &str) -> Result<Agent> {
-    let mut agent = Agent::new(broker_url, more)?;
-    agent.start_as(capped(&agent.command(&["run"])?))?;
-    Ok(agent)
-}
 
 /// `start`, spaces and `end`, in `len` bytes.
 fn padded(start: &str, len: usize, end: &str) -> String {

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use rooivalk_contracts::link::Record;
-use rooivalk_sim::rig::{Client, Server, embedded_broker, wait_until};
+use rooivalk_sim::rig::{Agent, Client, MEMORY_CAP_BYTES, Server, embedded_broker, wait_until};
 use serde_json::json;
 
 use crate::collector::Cloud;
-use crate::{KIB, MEMORY_BYTES, MIB, capped_agent, padded};
+use crate::{KIB, MIB, padded};
 
 const WORDING: &str = "A drone was reported.";
 
@@ -14,7 +14,7 @@ const WORDING: &str = "A drone was reported.";
 fn wordy_server(most: usize) -> Result<Server> {
     let answer = json!({"model": "wordy", "choices": [{"message": {"content": WORDING}}]});
     Server::start(move |number, _| {
-        Some((200, padded(&answer.to_string(), [most, MEMORY_BYTES + MIB][number], "")))
+        Some((200, padded(&answer.to_string(), [most, MEMORY_CAP_BYTES + MIB][number], "")))
     })
 }
 
@@ -28,7 +28,7 @@ fn the_nodes_model() -> Result<()> {
     let (port, model) = (embedded_broker()?, wordy_server(64 * KIB)?);
     let cloud = Client::subscribe(port, "rooivalk/v1/+/+/telemetry/model")?;
     let config = format!("[model]\nurl = '{}'\ndeadline = '1 min'", model.url);
-    let agent = capped_agent(&format!("mqtt://127.0.0.1:{port}"), &config)?;
+    let agent = Agent::capped(&format!("mqtt://127.0.0.1:{port}"), &config)?;
     for (megahertz, answered_by) in [(433, "wordy"), (868, "default")] {
         let emitter = json!({"center_hz": megahertz * 1_000_000, "bandwidth_hz": 1e5, "snr_db": 20, "hopping": false, "novel": true});
         let event = json!({"kind": "rf", "class": "unknown", "drone": false, "confidence": 0.9, "emitter": emitter});
@@ -49,7 +49,7 @@ fn the_collectors_model() -> Result<()> {
         cloud.send(cloud.node.json(&record))?;
         frames.wait_for(text, |frame| String::from_utf8_lossy(&frame.payload).contains(text))?;
     }
-    assert_eq!(cloud.process.stderr().matches("over 1 MiB").count(), 1);
+    assert_eq!(cloud.collector.process.stderr().matches("over 1 MiB").count(), 1);
     Ok(())
 }
 

@@ -5,9 +5,9 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use anyhow::Result;
-use rooivalk_sim::rig::Http;
+use rooivalk_sim::rig::{Agent, Http};
 
-use crate::{MIB, NO_BROKER, capped_agent, event_with, joined, nested, padded};
+use crate::{MIB, NO_BROKER, event_with, joined, nested, padded};
 
 struct Limit {
     path: &'static str,
@@ -31,6 +31,22 @@ fn with_features(count: usize) -> String {
 }
 
 const LIMITS: &[Limit] = &[
+    Limit {
+        path: ESCALATIONS,
+        most: 64,
+        make: |chars| packet("x", "").replacen("\"x\"", &format!("\"{}\"", "x".repeat(chars)), 1),
+        far: 7 * MIB,
+        refusal: (400, "64"),
+    },
+    Limit {
+        path: ESCALATIONS,
+        most: 256,
+        make: |len| {
+            packet("x", &format!(r#","telemetry_refs":["blob://{}"]"#, "x".repeat(len - 7)))
+        },
+        far: 7 * MIB,
+        refusal: (400, "256"),
+    },
     Limit {
         path: ESCALATIONS,
         most: 200,
@@ -99,7 +115,7 @@ const LIMITS: &[Limit] = &[
 
 #[test]
 fn bodies() -> Result<()> {
-    let agent = capped_agent(NO_BROKER, "")?;
+    let agent = Agent::capped(NO_BROKER, "")?;
     for Limit { path, most, make, far, refusal: (code, words) } in LIMITS {
         let (status, answer) = agent.http.post(path, &make(*most))?;
         assert_eq!(status, 200, "at the limit of `{words}`: {answer}");
@@ -111,7 +127,7 @@ fn bodies() -> Result<()> {
 
 #[test]
 fn the_fullest_bodies_take_turns_and_so_fit_in_memory() -> Result<()> {
-    let (agent, line) = (capped_agent(NO_BROKER, "")?, packet("x", "") + "\n");
+    let (agent, line) = (Agent::capped(NO_BROKER, "")?, packet("x", "") + "\n");
     let (http, body) = (&agent.http, line.repeat(8 * MIB / line.len()));
     let post = || Ok(http.post(ESCALATIONS, &body)?.0);
     let mut statuses: [Result<u16>; 2] = std::thread::scope(|scope| {
@@ -125,7 +141,7 @@ fn the_fullest_bodies_take_turns_and_so_fit_in_memory() -> Result<()> {
 
 #[test]
 fn a_connection_past_the_most_waits_for_another_to_close() -> Result<()> {
-    let mut agent = capped_agent(NO_BROKER, "")?;
+    let mut agent = Agent::capped(NO_BROKER, "")?;
     // Drops the connection on which the rig waited for the API.
     agent.http = Http::new(agent.port);
     let ask = |patience| -> Result<TcpStream> {

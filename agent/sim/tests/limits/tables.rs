@@ -1,10 +1,10 @@
 //! Tables that whoever is on the air can fill.
 
 use anyhow::{Result, ensure};
-use rooivalk_sim::rig::{agent_command, json_lines};
+use rooivalk_sim::rig::{agent_command, capped, json_lines};
 use serde_json::{Value, json};
 
-use crate::{capped, joined, words};
+use crate::{joined, words};
 
 /// What `command` prints for a file that holds `content`.
 fn printed(command: &str, content: impl AsRef<[u8]>) -> Result<Vec<Value>> {
@@ -115,6 +115,22 @@ fn fragments_of_bluetooth_adverts() -> Result<()> {
     {
         let frames = printed("decode remote-id x.pcap", fragmented(senders, len, gap_ms))?;
         assert_eq!(frames.len(), joined, "{senders} of {len} bytes, {gap_ms} ms apart");
+    }
+    Ok(())
+}
+
+#[test]
+fn long_text_in_an_observation_is_cut() -> Result<()> {
+    for len in [64, 300_000] {
+        let text = "x".repeat(len);
+        let event =
+            json!({"class": text, "confidence": 1, "sensor": text, "aircraft": {"id": text}});
+        let seen = &printed("classify --emit observations x.jsonl", event.to_string())?[0];
+        let kept = [&seen["class"], &seen["sensor"], &seen["aircraft"]["id"]];
+        assert_eq!(
+            kept.map(|text| text.as_str().map(|it| it.chars().count())),
+            [40, 64, 64].map(Some)
+        );
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
-use rooivalk_sim::rig::{Agent, free_port, wait_for, wait_until};
+use rooivalk_sim::rig::{Agent, capped, free_port, wait_for, wait_until};
 use rooivalk_sim::scene::{Radio, Scene};
 use serde_json::Value;
 
@@ -125,9 +125,9 @@ fn a_command_is_started_anew_for_each_dwell() -> Result<()> {
 fn a_source_that_outruns_the_processor_loses_counted_blocks_and_one_that_stops_is_deaf()
 -> Result<()> {
     let keys = "kind = 'iq'\nformat = 'cs8'\ncenter = '2437M'\nrate = '20M'\ndeaf_after = '1s'\n\
-                command = ['sh', '-c', 'mkdir once && head -c 200000000 /dev/zero; sleep 60']";
+                command = ['sh', '-c', 'mkdir once && head -c 1000000000 /dev/zero; sleep 60']";
     let mut agent = node(keys)?;
-    agent.start()?;
+    agent.start_as(capped(&agent.command(&["run"])?))?;
     sensor(&agent, "dropped blocks", |sensor| sensor["dropped_blocks"].as_f64() > Some(0.0))?;
     sensor(&agent, "deafness and a restart", |sensor| {
         sensor["state"] == "deaf" && sensor["restarts"].as_u64() > Some(0)

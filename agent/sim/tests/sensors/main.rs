@@ -37,7 +37,7 @@ fn observations(file: &Path) -> Result<Vec<Value>> {
 /// An agent with one sensor, and no broker in reach.
 fn agent_with(sensor: &str) -> Result<Agent> {
     let nowhere = format!("mqtt://127.0.0.1:{}", rig::free_port()?);
-    Agent::started(&nowhere, &format!("[[sensor]]\nname = \"roof\"\n{sensor}"))
+    Agent::capped(&nowhere, &format!("[[sensor]]\nname = \"roof\"\n{sensor}"))
 }
 
 /// That sensor's status, once `holds` is true of it.

@@ -53,12 +53,13 @@ impl Adapter {
         Ok(())
     }
 
-    fn receive_flight(&mut self) -> Result<()> {
+    fn receive(&mut self, frame: &[u8]) -> Result<()> {
         let input = self.driver.stdin.as_mut().context("no input")?;
-        Ok(flight()?
-            .frames()
-            .iter()
-            .try_for_each(|frame| writeln!(input, "{}", hex::encode(&frame.bytes)))?)
+        Ok(writeln!(input, "{}", hex::encode(frame))?)
+    }
+
+    fn receive_flight(&mut self) -> Result<()> {
+        flight()?.frames().iter().try_for_each(|frame| self.receive(&frame.bytes))
     }
 
     fn config(&self) -> String {
@@ -114,5 +115,36 @@ fn an_interface_that_is_not_in_monitor_mode_is_left_alone_and_the_cure_is_named(
     let agent = agent_with(&adapter.config())?;
     sensor_when(&agent, "the cure", |sensor| cure_is(sensor, "set type monitor"))?;
     assert_eq!(adapter.figure("type"), Some(ETHERNET.into()));
+    Ok(())
+}
+
+/// A beacon of `len` bytes, radiotap's included, whose Remote ID for `serial` ends at byte `end`.
+fn long_beacon(serial: char, end: usize, len: usize) -> Vec<u8> {
+    let start = [&[0, 0, 8, 0, 0, 0, 0, 0, 0x80][..], &[0; 14], &[serial as u8], &[0; 20]].concat();
+    let basic_id = format!("\x02\x12{serial:\0<23}");
+    let remote_id =
+        [&[221, 33, 0xFA, 0x0B, 0xBC, 0x0D, 0, 0xF2, 25, 1], basic_id.as_bytes()].concat();
+    // Elements of two bytes, and one of three if need be, that are passed over.
+    let filler =
+        |len: usize| [[7, 1, 0].repeat(len % 2), [7, 0].repeat(len / 2 - len % 2)].concat();
+    let before = filler(end - start.len() - remote_id.len());
+    [start, before, remote_id, filler(len - end)].concat()
+}
+
+#[test]
+#[ignore = "needs root, /dev/net/tun, ip and python3"]
+fn the_first_4096_bytes_of_a_frame_are_read() -> Result<()> {
+    let mut adapter = Adapter::plug_in(RADIOTAP)?;
+    adapter.set("up")?;
+    let agent = agent_with(&adapter.config())?;
+    wait_until("the first frame", || {
+        adapter.receive(&long_beacon('A', 100, 100)).is_ok() && agent.log().contains("Drone A")
+    })?;
+    for (serial, end, len) in [('B', 4096, 4096), ('C', 60_000, 60_000), ('D', 4096, 60_000)] {
+        adapter.receive(&long_beacon(serial, end, len))?;
+    }
+    wait_until("the last frame", || agent.log().contains("Drone D"))
+        .with_context(|| agent.log())?;
+    assert_eq!(["Drone B", "Drone C"].map(|name| agent.log().contains(name)), [true, false]);
     Ok(())
 }
