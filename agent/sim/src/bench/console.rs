@@ -21,7 +21,7 @@ fn post(agent: &Agent, path: &str, lines: &str) -> Result<()> {
 fn fusion_rate(agent: &Agent) -> Result<f64> {
     const LINES: u32 = 1_000;
     let (started, mut count) = (Instant::now(), 0);
-    while started.elapsed() < Duration::from_secs(3) {
+    while started.elapsed() < Duration::from_secs(1) {
         let line = |number: u32| {
             let position = json!({"lat": 56.0 + f64::from(number % 10) / 100.0, "lon": -1.0});
             let observation = json!({
@@ -68,10 +68,14 @@ pub fn run(report: &mut Report) -> Result<()> {
     (0..40)
         .try_for_each(|_| post(&agent, "/v1/escalations", &format!("{packet}\n").repeat(25_000)))?;
 
-    let (mut alone, mut watched) = (0_f64, 0_f64);
-    for _ in 0..3 {
-        alone = alone.max(fusion_rate(&agent)?);
-        watched = watched.max(watched_fusion_rate(&agent)?);
+    // Short turns, in which neither always goes first, so that the machine's drift falls on both alike.
+    const ROUNDS: u32 = 15;
+    let (mut alone, mut watched) = (0.0, 0.0);
+    for _ in 0..ROUNDS {
+        let first = fusion_rate(&agent)?;
+        watched +=
+            (watched_fusion_rate(&agent)? + watched_fusion_rate(&agent)?) / f64::from(2 * ROUNDS);
+        alone += (first + fusion_rate(&agent)?) / f64::from(2 * ROUNDS);
     }
     report.ratio(
         "Observations a second with 21 consoles open",
