@@ -3,9 +3,8 @@
 #
 # usage: cross/build.sh [--agent-only] [arm64] [armhf] [amd64]      (default: all three)
 #
-# Needs Rust, Python 3 with venv, and dpkg-deb. Zig links against glibc 2.31, and is installed under
-# target/cross. Where rustup cannot add a target, micromamba fetches the standard library's source and
-# it is built here; ROOIVALK_BUILD_STD=1 goes that way at once.
+# Needs Rust with rustup, Python 3 with venv, and dpkg-deb. Zig links against glibc 2.31, and is installed
+# under target/cross.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -23,27 +22,20 @@ fail() {
   exit "${3:-1}"
 }
 
-install_zig() {
-  [[ -x $TOOLS/zig/bin/cargo-zigbuild ]] && return
-  python3 -m venv "$TOOLS/zig" || fail "cannot make a Python environment" "apt install python3-venv"
-  "$TOOLS/zig/bin/pip" install --quiet --disable-pip-version-check ziglang==0.17.1 cargo-zigbuild==0.24.1
-}
-
-has_std() {
-  [[ -d $(rustc --print target-libdir --target "$1") ]] ||
-    { [[ -z ${ROOIVALK_BUILD_STD:-} ]] && rustup target add "$1" 2>/dev/null; }
+install_tools() {
+  [[ -d $(rustc --print sysroot)/lib/rustlib/src/rust/library ]] || rustup component add rust-src ||
+    fail "the source of Rust's standard library is missing" "install Rust with rustup"
+  [[ -x $TOOLS/zig/bin/pip ]] || python3 -m venv "$TOOLS/zig" ||
+    fail "cannot make a Python environment" "apt install python3-venv"
+  "$TOOLS/zig/bin/pip" install --quiet --disable-pip-version-check ziglang==0.17.1 cargo-zigbuild==0.25.1
 }
 
 # compile TRIPLE PACKAGE. A subshell, as building the standard library takes unstable switches.
 compile() (
   flags=(--locked --profile dist --target "$1.$GLIBC" --package "$2" --bin "$2")
-  if ! has_std "$1"; then
-    rust=$(rustc --version | cut -d' ' -f2)
-    command -v micromamba >/dev/null || fail "Rust has no standard library for $1" "install rustup or micromamba"
-    [[ -d $TOOLS/src-$rust ]] || micromamba create --yes --quiet --prefix "$TOOLS/src-$rust" --channel conda-forge "rust-src=$rust"
-    export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$TOOLS/src-$rust/lib/rustlib/src/rust/library
-    flags+=(-Zbuild-std -Zbuild-std-features=panic-unwind) # A stripped binary has no use for backtraces.
-  fi
+  # Built here, it is small too, and without backtraces, for which a stripped binary has no use.
+  export RUSTC_BOOTSTRAP=1
+  flags+=(-Zbuild-std -Zbuild-std-features=panic-unwind)
   # Parts of SQLite and zstd that are never used. No panic unwinds through C.
   export LIBSQLITE3_FLAGS="-USQLITE_ENABLE_FTS3 -USQLITE_ENABLE_FTS5 -USQLITE_ENABLE_RTREE -USQLITE_ENABLE_DBSTAT_VTAB \
     -USQLITE_ENABLE_STAT4 -DSQLITE_OMIT_JSON"
@@ -70,7 +62,7 @@ done
 ((${#architectures[@]})) || architectures=(arm64 armhf amd64)
 command -v dpkg-deb >/dev/null || fail "dpkg-deb is missing" "install dpkg"
 
-install_zig
+install_tools
 cargo run --locked --quiet --package rooivalk-sim -- manuals "$TOOLS/manuals"
 version=$(cargo pkgid --package rooivalk-agent | sed 's/.*[#@]//')
 mkdir -p dist

@@ -90,8 +90,19 @@ quantity!(
     /// A number of bytes.
     Size(u64),
     "a size such as \"256 MiB\" or \"2 GB\"",
-    &[(&["B", "", "bytes"], 1.0), (&["KiB"], 1024.0), (&["MiB"], 1_048_576.0), (&["GiB"], 1_073_741_824.0)],
-    &[(&["kB", "k"], 1e3), (&["MB", "M"], 1e6), (&["GB", "G"], 1e9), (&["TB"], 1e12), (&["TiB"], 1_099_511_627_776.0)],
+    &[
+        (&["B", "", "bytes"], 1.0),
+        (&["KiB"], 1024.0),
+        (&["MiB"], 1_048_576.0),
+        (&["GiB"], 1_073_741_824.0)
+    ],
+    &[
+        (&["kB", "k"], 1e3),
+        (&["MB", "M"], 1e6),
+        (&["GB", "G"], 1e9),
+        (&["TB"], 1e12),
+        (&["TiB"], 1_099_511_627_776.0)
+    ],
     |bytes: f64| bytes.round() as u64,
     |bytes: u64| bytes as f64
 );
@@ -117,7 +128,12 @@ quantity!(
     Hertz(f64),
     "a frequency or rate such as \"2437 MHz\" or \"2.4 MS/s\"",
     &[(&["Hz", ""], 1.0), (&["kHz", "k"], 1e3), (&["MHz", "M"], 1e6)],
-    &[(&["GHz", "G"], 1e9), (&["S/s", "sps"], 1.0), (&["kS/s", "ksps"], 1e3), (&["MS/s", "Msps"], 1e6)],
+    &[
+        (&["GHz", "G"], 1e9),
+        (&["S/s", "sps"], 1.0),
+        (&["kS/s", "ksps"], 1e3),
+        (&["MS/s", "Msps"], 1e6)
+    ],
     |hertz: f64| (hertz * 1e3).round() / 1e3,
     std::convert::identity
 );

@@ -209,7 +209,7 @@ impl Subscriber {
     }
 
     fn filters(&self) -> impl Iterator<Item = String> {
-        let share = self.group.as_ref().map(|group| format!("$share/{group}/")).unwrap_or_default();
+        let share = self.group.as_ref().map_or_default(|group| format!("$share/{group}/"));
         let shared = SHARED.map(|channel| format!("{share}{}", channel.filter()));
         shared.into_iter().chain([Channel::Status.filter()])
     }

@@ -63,7 +63,7 @@ pub fn list(args: &Scope) -> Result<()> {
         |(name, node, beat, lost): Listed| {
             let beat = beat.as_ref().map(|json| &json.0);
             let health = beat.and_then(|beat| beat.health.as_ref());
-            let sensors = health.map(|health| &health.sensors[..]).unwrap_or_default();
+            let sensors = health.map_or_default(|health| &health.sensors[..]);
             let deaf =
                 sensors.iter().filter(|sensor| ["deaf", "failed"].contains(&sensor.state.as_str()));
             anyhow::Ok(sheet.row(&json!({

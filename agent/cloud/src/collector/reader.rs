@@ -50,7 +50,7 @@ pub fn run(deliveries: &Receiver<Delivery>, groups: &Sender<Group>, metrics: &Me
         if publish.payload.is_empty() && channel == rooivalk_contracts::Channel::Status {
             continue;
         }
-        let properties = publish.properties.map(|all| all.user_properties).unwrap_or_default();
+        let properties = publish.properties.map_or_default(|all| all.user_properties);
         let message = Message { channel, payload: publish.payload.into(), properties };
         match Inbound::read(&node, message, received_at) {
             Ok(mut inbound) => {

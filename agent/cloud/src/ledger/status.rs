@@ -164,7 +164,7 @@ impl Visit<'_, '_> {
         let stored: Option<Json<Losses>> = self
             .db
             .optional("SELECT declared FROM losses WHERE node = ?1", &params![self.node.id])?;
-        let mut declared = stored.map(|json| json.0).unwrap_or_default();
+        let mut declared = stored.map_or_default(|json| json.0);
         for (cause, seqs) in lost {
             let known = declared.entry(*cause).or_default();
             let new = seqs.without(known);

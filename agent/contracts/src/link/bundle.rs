@@ -44,7 +44,7 @@ impl<'a, W: Write> BundleWriter<'a, W> {
     ) -> io::Result<Self> {
         out.write_all(MAGIC)?;
         let Message { payload, properties, .. } = heartbeat.to_message(node, key);
-        let status = String::from_utf8_lossy(&payload).into_owned();
+        let status = String::from_utf8_lossy_owned(payload);
         let mut writer = Self { out, node, key };
         writer.frame(HEADER, &[&json(&Header { node: node.clone(), status, properties })])?;
         Ok(writer)

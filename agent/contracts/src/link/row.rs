@@ -127,7 +127,7 @@ impl Streams {
             lat_e7: position.map_or(0, |position| e7(position.lat())),
             lon_e7: position.map_or(0, |position| e7(position.lon())),
             test: record.escalation.test,
-            boot: record.unset_clock.map_or_else(Vec::new, |uptime| uptime.boot.into()),
+            boot: record.unset_clock.map_or_default(|uptime| uptime.boot.into()),
             uptime_ms: record.unset_clock.map_or(0, |uptime| uptime.ms),
             has_prev: !chained,
         };
@@ -158,7 +158,7 @@ pub(super) fn expand(
     let (mut records, mut hashes) = (Vec::new(), Vec::new());
     while !rows.is_empty() {
         Refusal::unless_within(records.len() + 1, MAX_BATCH_RECORDS, "the number of records")?;
-        let before = records.last().map(Before::of).unwrap_or_default();
+        let before = records.last().map_or_default(Before::of);
         let record = next_record(&mut rows, &mut opaque, &before, hashes.last().copied())?;
         hashes.push(record.hash());
         records.push(record);

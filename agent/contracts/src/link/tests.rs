@@ -1,5 +1,7 @@
 //! Rules that span the link's messages.
 
+use std::assert_matches;
+
 use fastrand::Rng;
 use uuid::Uuid;
 
@@ -106,11 +108,11 @@ fn a_signature_covers_the_node_the_payload_and_each_property() {
 #[test]
 fn a_batch_past_a_limit_is_refused() {
     let many = Message::batch(&chain(MAX_BATCH_RECORDS as u64 + 1, false), &node(), &key());
-    assert!(matches!(Sealed::from_batch(&many.payload), Err(Refusal::TooLarge { .. })));
+    assert_matches!(Sealed::from_batch(&many.payload), Err(Refusal::TooLarge { .. }));
     let bomb = pack_blob(&vec![0; MAX_BLOB_BYTES + 1]);
-    assert!(matches!(unpack_blob(&bomb, &Digest::ZERO), Err(Refusal::TooLarge { .. })));
+    assert_matches!(unpack_blob(&bomb, &Digest::ZERO), Err(Refusal::TooLarge { .. }));
     let long = vec![b' '; Receipt::MAX_BYTES + 1];
-    assert!(matches!(Receipt::decode(&long), Err(Refusal::TooLarge { .. })));
+    assert_matches!(Receipt::decode(&long), Err(Refusal::TooLarge { .. }));
 }
 
 fn heartbeat() -> Heartbeat {
@@ -152,10 +154,10 @@ fn a_bundle_reads_back_and_a_cut_one_says_so() {
     let reader = BundleReader::new(&bytes[..]).unwrap();
     assert_eq!((&reader.node, &reader.heartbeat), (&node(), &heartbeat()));
     let items: Vec<_> = reader.map(Result::unwrap).collect();
-    assert!(matches!(&items[..], [BundleItem::Records(sealed), BundleItem::Blob { bytes, .. }]
-        if sealed.records == chain(3, true) && bytes == b"track"));
+    assert_matches!(&items[..], [BundleItem::Records(sealed), BundleItem::Blob { bytes, .. }]
+        if sealed.records == chain(3, true) && bytes == b"track");
     let cut: Vec<_> = BundleReader::new(&bytes[..bytes.len() - 9]).unwrap().collect();
-    assert!(matches!(cut[..], [Ok(_), Err(BundleError::Cut)]));
+    assert_matches!(cut[..], [Ok(_), Err(BundleError::Cut)]);
 }
 
 #[test]

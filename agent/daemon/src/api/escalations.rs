@@ -54,7 +54,7 @@ pub(super) async fn post(State(node): State<Node>, body: Body) -> Result<Json<Ac
 
 /// Reads every line or none. An object may also run over several lines, as one that was typed does.
 fn read(body: &[u8], defaults: &Defaults) -> Result<Vec<Entry>, Refusal> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let body = body.trim_prefix("\u{feff}".as_bytes());
     let mut lines = serde_json::Deserializer::from_slice(body).into_iter::<Line>();
     let mut escalations = Vec::new();
     loop {

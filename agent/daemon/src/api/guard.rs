@@ -90,7 +90,7 @@ fn is_our_host(header: &str, settings: &Settings, own_name: &str) -> bool {
     let is_open = !settings.listen.ip().is_loopback();
     name == "localhost"
         || name.parse::<IpAddr>().is_ok_and(|address| is_open || address.is_loopback())
-        || (is_open && name.strip_suffix(".local").unwrap_or(&name).eq_ignore_ascii_case(own_name))
+        || (is_open && name.trim_suffix(".local").eq_ignore_ascii_case(own_name))
         || settings.hosts.iter().any(|listed| listed.eq_ignore_ascii_case(&name))
 }
 

@@ -70,7 +70,7 @@ fn decode_line(line: &[u8]) -> Result<Frame, FrameError> {
     if line.len() as u64 > MAX_LINE_BYTES {
         return Err(FrameError::Malformed("the line is longer than a frame of 2 MiB in hex"));
     }
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    let line = line.trim_prefix("\u{feff}".as_bytes()).trim_ascii();
     if line.is_empty() {
         return Err(FrameError::Malformed(
             "the line is empty, which is how an empty message prints",

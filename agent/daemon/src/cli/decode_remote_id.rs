@@ -105,7 +105,7 @@ fn print_hex(stream: Stream, output: &mut Output) -> Result<(), Exit> {
 fn parse_hex(line: &str) -> Option<Vec<u8>> {
     let words =
         line.split(|c: char| c.is_whitespace() || matches!(c, ':' | ',' | '-' | '\u{feff}'));
-    hex::decode(words.map(|word| word.strip_prefix("0x").unwrap_or(word)).collect::<String>()).ok()
+    hex::decode(words.map(|word| word.trim_prefix("0x")).collect::<String>()).ok()
 }
 
 fn warn(fault: &Fault) {

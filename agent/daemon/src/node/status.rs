@@ -60,7 +60,7 @@ impl Node {
             time: crate::clock::wall(),
             uptime_s: self.started.elapsed().as_secs(),
             position: self.health.borrow().position,
-            link: cloud.as_ref().map(|view| view.uplink.borrow().clone()).unwrap_or_default(),
+            link: cloud.as_ref().map_or_default(|view| view.uplink.borrow().clone()),
             queue: self.store.status(),
             sensors: self
                 .sensors
@@ -68,7 +68,7 @@ impl Node {
                 .iter()
                 .map(|(kind, monitor)| monitor.status(kind))
                 .collect(),
-            downlink: cloud.as_ref().map(|view| view.downlink.borrow().clone()).unwrap_or_default(),
+            downlink: cloud.as_ref().map_or_default(|view| view.downlink.borrow().clone()),
             outputs: self.outputs.borrow().clone(),
             api: ApiStatus { refused: self.refused_requests.load(Relaxed) },
         }

@@ -92,7 +92,7 @@ impl Task {
     pub(super) fn stop(&mut self, patience: Duration) -> impl Future<Output = ()> {
         self.stop.cancel();
         let ended = tokio::time::timeout(patience, &mut self.ended);
-        async { ended.await.map(drop).unwrap_or_default() }
+        async { _ = ended.await }
     }
 }
 

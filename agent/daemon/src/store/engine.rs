@@ -111,7 +111,7 @@ impl Engine {
     }
 
     fn path(&self) -> PathBuf {
-        self.home.as_ref().map(Home::database).unwrap_or_default()
+        self.home.as_ref().map_or_default(Home::database)
     }
 
     pub fn status(&self) -> Status {

@@ -102,7 +102,7 @@ impl Engine {
             }
             Ok(rest)
         })?;
-        self.ids.leaving = rest.map(|id| self.ids.leaving.split_off(&id)).unwrap_or_default();
+        self.ids.leaving = rest.map_or_default(|id| self.ids.leaving.split_off(&id));
         self.ids.leaving_to = rest.and(self.ids.leaving_to);
         Ok(())
     }

@@ -213,6 +213,8 @@ pub fn used_bytes(db: &Connection) -> rusqlite::Result<u64> {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     #[test]
@@ -222,6 +224,6 @@ mod tests {
         assert!(migrate(&mut db, VERSION, &with("CREATE TABLE next (a); nonsense")).is_err());
         assert_eq!(version(&db).unwrap(), VERSION);
         migrate(&mut db, VERSION, &with("CREATE TABLE next (a)")).unwrap();
-        assert!(matches!(version(&db), Err(OpenError::Newer(found)) if found == VERSION + 1));
+        assert_matches!(version(&db), Err(OpenError::Newer(found)) if found == VERSION + 1);
     }
 }

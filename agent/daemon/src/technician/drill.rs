@@ -60,7 +60,7 @@ impl Drill {
         if self.reaches(Delivery::Sent)? {
             return Ok(());
         }
-        let link = local.status()?.map(|answer| answer.status.link).unwrap_or_default();
+        let link = local.status()?.map_or_default(|answer| answer.status.link);
         Err(link.fault.into_iter().chain(link.warnings).next().unwrap_or_else(|| {
             let fix =
                 "look at the queue with `rooivalk-agent status`; on a slow link, raise --timeout";

@@ -62,8 +62,7 @@ fn running(status: &Status, local: &Local, screen: &mut Screen) -> Result<(), Ex
     unset_clock(&Now::read()).map_or(Ok(()), |fault| screen.fault(Mark::Warn, "clock", &fault))?;
     match (link.state, &link.fault) {
         (LinkState::Connected, _) => {
-            let delay =
-                link.round_trip_ms.map(|ms| format!(", round trip {ms} ms")).unwrap_or_default();
+            let delay = link.round_trip_ms.map_or_default(|ms| format!(", round trip {ms} ms"));
             screen.row(Mark::Ok, "link", format_args!("connected to {}{delay}", link.broker))?;
         }
         (_, Some(fault)) => screen.fault(Mark::Fail, "link", &fault.clone().at("offline"))?,
@@ -89,8 +88,7 @@ fn running(status: &Status, local: &Local, screen: &mut Screen) -> Result<(), Ex
         }
     }
     let (wire, policy) = (&downlink.live_wire, &downlink.policy);
-    let revision =
-        policy.revision.map(|revision| format!(", policy {revision}")).unwrap_or_default();
+    let revision = policy.revision.map_or_default(|revision| format!(", policy {revision}"));
     let facts = format!(
         "{} at seq {}, advisories {}{revision}",
         wire.state, wire.cursor.seq, wire.advisories

@@ -244,7 +244,7 @@ pub fn read_secret(path: &Path) -> Result<Vec<u8>, Fault> {
 
 /// A password as an editor saves it, without the byte order mark and the line's end.
 fn first_line(bytes: &[u8]) -> &[u8] {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let bytes = bytes.trim_prefix("\u{feff}".as_bytes());
     bytes.split(|byte| b"\r\n".contains(byte)).find(|line| !line.is_empty()).unwrap_or_default()
 }
 

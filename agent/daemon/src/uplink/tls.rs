@@ -22,7 +22,7 @@ const EXPIRY_WARNING: Duration = Duration::from_secs(30 * 86_400);
 
 fn pem(path: &Path) -> Result<Vec<u8>, Fault> {
     let bytes = read(path)?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    Ok(bytes.trim_prefix("\u{feff}".as_bytes()).to_vec())
 }
 
 pub(super) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Fault> {

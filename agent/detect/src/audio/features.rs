@@ -64,12 +64,12 @@ pub fn describe(slices: &[Slice]) -> Option<Features> {
         return None;
     }
     let decibels = |power: f32| 10.0 * (power + level * EMPTY_BELOW).log10();
-    let block = |slices: &[Slice]| {
+    let block = |slices: &[Slice; BLOCK_SLICES]| {
         Lines::new(&std::array::from_fn(|bin| {
             decibels(mean(slices.iter().map(|slice| slice.power[bin])))
         }))
     };
-    let blocks: Vec<Lines> = slices.chunks_exact(BLOCK_SLICES).map(block).collect();
+    let blocks: Vec<Lines> = slices.as_chunks::<BLOCK_SLICES>().0.iter().map(block).collect();
     let rows = |row: &dyn Fn(&Lines) -> Vec<f32>| blocks.iter().map(row).collect::<Vec<_>>();
     let peak = |hz| quantile(blocks.iter().map(|lines| lines.peak(hz)), 0.5);
 

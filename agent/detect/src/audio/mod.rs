@@ -126,7 +126,7 @@ impl Listener {
     }
 
     fn draw_window(&mut self) {
-        for row in self.window.chunks_exact(PICTURE_ROW_SLICES) {
+        for row in self.window.as_chunks::<PICTURE_ROW_SLICES>().0 {
             let power = |pixel: usize| {
                 row.iter().flat_map(|slice| &slice.power[2 * pixel..][..2]).sum::<f32>()
             };
@@ -162,6 +162,7 @@ impl Listener {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
     use std::f32::consts::TAU;
 
     use super::*;
@@ -201,7 +202,7 @@ mod tests {
     fn four_wavering_rotors_are_a_drone_at_any_sample_rate() {
         for rate in [8000, 16_000, 22_050, 48_000] {
             let verdicts = verdicts(rate, &quadcopter(rate, 3.0), 4096);
-            assert!(matches!(verdicts[..], [Verdict { score: 0.5.., .. }]), "{rate}: {verdicts:?}");
+            assert_matches!(verdicts[..], [Verdict { score: 0.5.., .. }], "{rate}: {verdicts:?}");
         }
     }
 

@@ -70,7 +70,7 @@ impl State {
 }
 
 fn address(written: &str) -> Option<String> {
-    let digits = written.strip_prefix('~').unwrap_or(written);
+    let digits = written.trim_prefix('~');
     (digits.len() == 6 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
         .then(|| written.to_ascii_lowercase())
 }
@@ -122,7 +122,7 @@ fn plain(line: &str) -> Cow<'_, str> {
     }
     let mut bytes = Vec::new();
     unquote(line.as_bytes(), &mut bytes);
-    String::from_utf8_lossy(&bytes).into_owned().into()
+    String::from_utf8_lossy_owned(bytes).into()
 }
 
 pub(super) fn is_sbs(line: &str) -> bool {
@@ -161,7 +161,7 @@ impl Traffic {
         let [feet, knots, track_deg, lat, lon] = values.map(number);
 
         let known = self.0.remove(&address).filter(|(heard, _)| time.since(*heard) <= STALE);
-        let known = known.map(|(_, state)| state).unwrap_or_default();
+        let known = known.map_or_default(|(_, state)| state);
         let state = State {
             feet: feet.or(known.feet),
             knots: knots.or(known.knots),

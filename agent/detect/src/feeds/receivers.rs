@@ -97,7 +97,7 @@ pub(super) fn read_dragonsync(line: &Value, context: &mut Context) -> Outcome {
         ..Claim::default()
     };
     let id = text(&line["id"]).unwrap_or_default();
-    claim.offer_id(id.strip_prefix("drone-").unwrap_or(id).into(), id_type(&line["id_type"]));
+    claim.offer_id(id.trim_prefix("drone-").into(), id_type(&line["id_type"]));
     let time = match &line["observed_at"] {
         written if nonzero(written).is_some() => context.timeline.stamp(written)?,
         _ => context.timeline.undated(sender(&claim)),

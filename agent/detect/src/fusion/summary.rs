@@ -134,8 +134,7 @@ impl Fusion {
         now: Moment,
         ended: bool,
     ) {
-        let maker =
-            craft.maker.as_deref().map(|maker| printable(maker, 16) + " ").unwrap_or_default();
+        let maker = craft.maker.as_deref().map_or_default(|maker| printable(maker, 16) + " ");
         sentence.add(Need::Vital, format!("{maker}drone "));
         match (craft.id(), craft.addresses.first()) {
             (Some(id), _) => sentence.add(Need::Vital, printable(id, 40)),
@@ -280,7 +279,7 @@ fn describe_situation(
     ended: bool,
 ) {
     let zone = track.placement.inside.as_ref().map(|(_, zone)| printable(zone, 24));
-    let inside = zone.map(|zone| format!(" inside {zone},")).unwrap_or_default();
+    let inside = zone.map_or_default(|zone| format!(" inside {zone},"));
     sentence.add(
         Need::Vital,
         match (age, label, track.loitered()) {
@@ -343,8 +342,7 @@ fn describe_link<'a>(
             }
         }
         None => {
-            let maker =
-                link.maker.as_deref().map(|maker| printable(maker, 16) + " ").unwrap_or_default();
+            let maker = link.maker.as_deref().map_or_default(|maker| printable(maker, 16) + " ");
             sentence.add(
                 Need::Vital,
                 match &link.address {

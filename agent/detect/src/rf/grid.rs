@@ -133,15 +133,17 @@ impl Grid {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     #[test]
     fn tunings_that_no_receiver_has_are_refused() {
         for rate in [0.0, -1.0, 7e3, 1e9, f64::NAN] {
-            assert!(matches!(Tuning::new(2437e6, rate), Err(TuningError::Rate(_))), "{rate}");
+            assert_matches!(Tuning::new(2437e6, rate), Err(TuningError::Rate(_)), "{rate}");
         }
         for center in [-1.0, 1e12, f64::NAN] {
-            assert!(matches!(Tuning::new(center, 2e6), Err(TuningError::Center(_))), "{center}");
+            assert_matches!(Tuning::new(center, 2e6), Err(TuningError::Center(_)), "{center}");
         }
     }
 

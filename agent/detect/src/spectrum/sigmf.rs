@@ -115,7 +115,7 @@ struct Global {
 impl Meta {
     /// Reads the JSON of a `.sigmf-meta` file.
     pub fn parse(json: &[u8]) -> Result<Self, MetaError> {
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let json = json.trim_prefix("\u{feff}".as_bytes());
         let count = serde_json::from_slice::<Written<IgnoredAny>>(json)?.captures.len();
         if count > MAX_CAPTURES {
             return Err(MetaError::Captures(count));

@@ -58,7 +58,7 @@ impl Client {
                     Event::Incoming(Incoming::Publish(publish)) => {
                         let topic = String::from_utf8_lossy(&publish.topic).into_owned();
                         let properties =
-                            publish.properties.map(|all| all.user_properties).unwrap_or_default();
+                            publish.properties.map_or_default(|all| all.user_properties);
                         let message = Message {
                             topic,
                             payload: publish.payload,

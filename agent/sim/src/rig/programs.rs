@@ -193,7 +193,7 @@ impl Agent {
 
     /// The log of its latest process.
     pub fn log(&self) -> String {
-        self.process.as_ref().map(Process::stderr).unwrap_or_default()
+        self.process.as_ref().map_or_default(Process::stderr)
     }
 }
 

@@ -116,7 +116,12 @@ impl Method {
         let slices: Vec<_> = std::iter::from_fn(|| framer.next_slice(&mut samples)).collect();
         Described {
             clip,
-            windows: slices.chunks_exact(WINDOW_SLICES).filter_map(self.describe).collect(),
+            windows: slices
+                .as_chunks::<WINDOW_SLICES>()
+                .0
+                .iter()
+                .filter_map(|it| (self.describe)(it))
+                .collect(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Synthetic links and look-alikes.
 
+use std::assert_matches;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -129,7 +130,7 @@ fn a_drone_is_reported_with_its_samples_within_20_ms_of_signal_and_then_once_a_s
             }
         });
     }
-    assert!(matches!(delays[..], [delay] if delay < Duration::from_millis(20)), "{delays:?}");
+    assert_matches!(delays[..], [delay] if delay < Duration::from_millis(20), "{delays:?}");
 }
 
 #[test]

@@ -360,7 +360,7 @@ impl Limit {
         }
         let mut command = capped(agent_command()?.args(self.command.split(' ')));
         let ended = command.current_dir(&folder).stdin(File::open(path(self.file))?).output()?;
-        let said = String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned();
+        let said = String::from_utf8_lossy_owned([ended.stdout, ended.stderr].concat());
         ensure!(
             matches!(ended.status.code(), Some(0 | 1)),
             "{}: {}: {said}",

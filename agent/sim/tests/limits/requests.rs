@@ -1,5 +1,6 @@
 //! The local API.
 
+use std::assert_matches;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
@@ -135,7 +136,7 @@ fn the_fullest_bodies_take_turns_and_so_fit_in_memory() -> Result<()> {
     });
     statuses.sort_by_key(|status| status.as_ref().ok().copied());
     // A busy machine may keep the second waiting for too long.
-    assert!(matches!(statuses, [Ok(200), Ok(200 | 408)]), "{statuses:?}: {}", agent.log());
+    assert_matches!(statuses, [Ok(200), Ok(200 | 408)], "{statuses:?}: {}", agent.log());
     Ok(())
 }
 

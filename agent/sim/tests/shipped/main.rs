@@ -1,6 +1,7 @@
 //! Runs what `cross/build.sh` left in `dist/`: each tarball, unpacked outside the checkout, and under
 //! qemu-user if it is for ARM. The arm64 one must be there.
 
+use std::assert_matches;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -140,6 +141,6 @@ fn the_arm64_binary_is_small_and_needs_no_newer_glibc_than_debian_11() -> Result
     let minor =
         |after: &str| after.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok();
     let newest = needs.split("GLIBC_2.").skip(1).filter_map(minor).max();
-    assert!(matches!(newest, Some(..=31)), "glibc 2.{newest:?}");
+    assert_matches!(newest, Some(..=31), "glibc 2.{newest:?}");
     Ok(())
 }

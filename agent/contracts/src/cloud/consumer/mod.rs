@@ -35,8 +35,7 @@ pub struct Progress {
 impl Progress {
     /// Where the node stands.
     pub fn cursor(&self) -> Cursor {
-        let stream_id =
-            self.identity.as_ref().map(|(stream, _)| stream.clone()).unwrap_or_default();
+        let stream_id = self.identity.as_ref().map_or_default(|(stream, _)| stream.clone());
         Cursor { stream_id, epoch: self.epoch, seq: self.seq }
     }
 

@@ -57,7 +57,7 @@ pub(in crate::sensors) const DEFAULT_GAIN_DB: f64 = 30.0;
 impl Tool {
     /// A frequency as the program itself reads it.
     fn hertz(&self, letter: char, value: &str) -> Result<f64, Fault> {
-        let number = value.strip_suffix(|last| self.multipliers.contains(last)).unwrap_or(value);
+        let number = value.trim_suffix(|last| self.multipliers.contains(last));
         match (number.parse::<f64>(), value.parse()) {
             (Ok(_), Ok(Hertz(hertz))) => Ok(hertz),
             _ => Err(Fault::new(

@@ -59,7 +59,7 @@ fn warnings() -> String {
         "--utc",
     ]);
     match journal.stdin(Stdio::null()).output() {
-        Ok(ended) => String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned(),
+        Ok(ended) => String::from_utf8_lossy_owned([ended.stdout, ended.stderr].concat()),
         Err(error) => format!("cannot run journalctl: {error}\n"),
     }
 }

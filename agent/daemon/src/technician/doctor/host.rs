@@ -152,6 +152,8 @@ fn judge_clock(now: &Now, store_written: Option<Timestamp>) -> Result<Verdict, F
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     #[test]
@@ -160,11 +162,11 @@ mod tests {
             judge_space(Path::new("/state"), free << 20, used << 20, Size(256 << 20), is_volatile)
         };
         assert!(judge(1, 0, false).unwrap_err().what.contains("disk is full"));
-        assert!(matches!(judge(100, 0, false), Ok(Verdict::Warn(f)) if f.fix.contains("max_size")));
+        assert_matches!(judge(100, 0, false), Ok(Verdict::Warn(f)) if f.fix.contains("max_size"));
         assert!(
             matches!(judge(900, 0, true), Ok(Verdict::Warn(f)) if f.what.contains("power cut"))
         );
-        assert!(matches!(judge(100, 200, false), Ok(Verdict::Ok(_))));
+        assert_matches!(judge(100, 200, false), Ok(Verdict::Ok(_)));
     }
 
     #[test]

@@ -76,8 +76,7 @@ impl fmt::Display for Draft {
             )?;
         }
         for (receiver, is_used) in &self.receivers {
-            let obstacle =
-                receiver.obstacle.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            let obstacle = receiver.obstacle.as_ref().map_or_default(|why| format!(": {why}"));
             writeln!(f, "\n# {}{obstacle}", printable(&receiver.description, 200))?;
             let off = if *is_used { "" } else { "# " };
             writeln!(f, "{off}[[sensor]]\n{off}name = {}", quoted(&receiver.name))?;

@@ -182,13 +182,13 @@ fn report(
         )?;
     }
     for (receiver, is_used) in &draft.receivers {
-        let why = receiver.obstacle.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        let why = receiver.obstacle.as_ref().map_or_default(|why| format!(": {why}"));
         let used = if *is_used { "uses" } else { "does not use" };
         screen.line(format_args!("  It {used} the {}{why}", receiver.description))?;
     }
     let topics = Channel::Status.topic(name);
     let topics = topics.trim_end_matches(Channel::Status.as_str());
-    let token = draft.token.as_ref().map(|token| format!("?token={token}")).unwrap_or_default();
+    let token = draft.token.as_ref().map_or_default(|token| format!("?token={token}"));
     let text = format!(
         "\nSend this to the cloud team. None of it is secret.\n  \
          client id   {}\n  topics      {topics}# (read and write)\n  public key  {key}\n  \

@@ -351,7 +351,7 @@ impl Uplink {
     fn receive(&mut self, session: &mut Session, packet: Incoming) {
         session.parsed_bytes = self.meter.tally().received;
         let Incoming::Publish(Publish { topic, payload, properties, .. }) = packet else { return };
-        let properties = properties.map(|all| all.user_properties).unwrap_or_default();
+        let properties = properties.map_or_default(|all| all.user_properties);
         let topic = str::from_utf8(&topic).ok().and_then(|topic| topic.parse::<Topic>().ok());
         match topic.filter(|topic| topic.node == self.node).map(|topic| topic.channel) {
             Some(Channel::LiveWire) => self.pass_down(Inbound::LiveWire, payload),

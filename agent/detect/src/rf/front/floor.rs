@@ -146,6 +146,8 @@ fn follow(
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
     use crate::rf::{SampleFormat, Tuning};
 
@@ -172,7 +174,7 @@ mod tests {
     fn a_change_of_gain_is_followed_within_milliseconds_both_ways() {
         let mut floor = flat_floor();
         let steps: Vec<f32> = (0..40).filter_map(|_| floor.update(&[10.0; 256])).collect();
-        assert!(matches!(steps[..], [rise] if (10.0..15.0).contains(&rise)), "{steps:?}");
+        assert_matches!(steps[..], [rise] if (10.0..15.0).contains(&rise), "{steps:?}");
         floor.update(&[1.0; 256]);
         assert!(floor.levels()[0] < 1.2);
     }

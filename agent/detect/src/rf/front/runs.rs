@@ -239,6 +239,8 @@ fn separate_layers(row: &mut Row) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
     use crate::rf::{SampleFormat, Tuning};
 
@@ -255,8 +257,8 @@ mod tests {
     #[test]
     fn a_narrow_signal_is_seen_on_top_of_a_wide_one() {
         let row = row_of(&[(20..230, 10.0), (100..112, 200.0)]);
-        assert!(matches!(&row.wide[..], [run] if run.bins.len() > 200));
-        assert!(matches!(&row.narrow[..], [run] if run.bins == (99..113)), "{:?}", row.narrow);
+        assert_matches!(&row.wide[..], [run] if run.bins.len() > 200);
+        assert_matches!(&row.narrow[..], [run] if run.bins == (99..113), "{:?}", row.narrow);
     }
 
     #[test]

@@ -152,13 +152,11 @@ impl Downconverter {
 }
 
 pub(super) fn mean(values: &[Complex32]) -> Complex32 {
-    // Sums that do not wait for each other are several times faster than one.
-    let (groups, rest) = values.as_chunks::<8>();
-    let mut sums = [Complex32::ZERO; 8];
-    groups
-        .iter()
-        .for_each(|group| sums.iter_mut().zip(group).for_each(|(sum, value)| *sum += value));
-    sums.iter().chain(rest).sum::<Complex32>() / values.len().max(1) as f32
+    // A sum in any order can be vectorised.
+    let add = |sum: Complex32, value: &Complex32| {
+        Complex32::new(sum.re.algebraic_add(value.re), sum.im.algebraic_add(value.im))
+    };
+    values.iter().fold(Complex32::ZERO, add) / values.len().max(1) as f32
 }
 
 #[multiversion(targets("x86_64+avx2+fma"))]

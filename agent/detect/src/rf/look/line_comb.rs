@@ -34,7 +34,7 @@ pub(super) fn find(baseband: &Baseband, frequencies: &mut Vec<Complex32>) -> Opt
     let cells = correlate_in_cells(baseband.samples, 1, CELL_S * baseband.rate_hz);
     frequencies.extend(cells.map(Correlation::coefficient));
     let share_at = |rate_hz: f64| {
-        let groups = frequencies.chunks_exact(GROUP_CELLS);
+        let groups = frequencies.as_chunks::<GROUP_CELLS>().0.iter();
         let mut harmonics = [0.0; HARMONICS];
         groups.clone().for_each(|group| add_harmonics(group, rate_hz, &mut harmonics));
         // Two carriers can beat at one overtone of the line rate. A sync pulse has them all.

@@ -20,7 +20,7 @@ impl Levels {
     #[inline]
     pub fn take(&mut self, fields: &mut Fields<'_>) -> f32 {
         // The leading 1 tells any text from an empty slot.
-        let (mut text, mut rest) = (1_u64, fields.0.strip_prefix(b" ").unwrap_or(fields.0));
+        let (mut text, mut rest) = (1_u64, fields.0.trim_prefix(b" "));
         for _ in 0..=MOST_TEXT {
             match rest.split_off_first() {
                 Some(b',') | None => {

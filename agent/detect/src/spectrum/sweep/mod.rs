@@ -159,7 +159,7 @@ impl Parser {
         if self.row(line, sink).is_ok() {
             return Ok(());
         }
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        let line = line.trim_prefix("\u{feff}".as_bytes()).trim_ascii();
         if line.starts_with(b"#") || line.iter().all(|byte| b",;\t \"\0".contains(byte)) {
             self.end_block(sink);
             if let Some(stamp) = line.strip_prefix(b"# Acquisition start: ") {

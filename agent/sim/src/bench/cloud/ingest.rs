@@ -64,7 +64,7 @@ fn ingest(
         let arrived = std::mem::take(&mut *receipts.received());
         let read = arrived.iter().filter_map(|message| Receipt::decode(&message.payload).ok());
         read.for_each(|receipt| receipt.held.values().for_each(|seqs| held.add(seqs)));
-        Some(arrived.last()?.arrived).filter(|_| held.count() == packets as u64)
+        (held.count() == packets as u64).then_some(arrived.last()?.arrived)
     })?;
     let printed = || collector.process.stdout().lines().count();
     ensure!(
