@@ -64,6 +64,30 @@ pub(super) struct Candidate {
     pub wants_look: bool,
 }
 
+impl Candidate {
+    /// The DroneID burst that the look found beneath this one.
+    pub fn unearth(&mut self) -> Option<Self> {
+        let buried = self.burst.look.buried.take()?;
+        let Burst { shape, snr, level, resolution, span_hz, .. } = self.burst;
+        let burst = Burst {
+            shape,
+            start: buried.time.start,
+            end: buried.time.end,
+            first_hidden: buried.time.end,
+            clear: buried.time.clone(),
+            band: buried.band,
+            snr: snr * buried.share(),
+            level,
+            resolution,
+            span_hz,
+            look: Look { taken: true, droneid_sync: Some(buried.score), ..Look::default() },
+            ..Burst::default()
+        };
+        let excerpt = self.excerpt.part(buried.time, burst.full_band());
+        Some(Self { burst, excerpt, wants_look: false })
+    }
+}
+
 impl Burst {
     pub fn add_look(&mut self, look: Look) {
         // With no floor in view, only the prefix tells the signal from the noise.

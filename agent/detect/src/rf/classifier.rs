@@ -68,7 +68,8 @@ impl Classifier {
             let income = SEARCH_INCOME * (self.now - block.start_time());
             self.search_balance = SEARCH_SAVINGS_S.min(self.search_balance + income);
         }
-        for candidate in batch.candidates.drain(..) {
+        let with_buried = |mut found: Candidate| found.unearth().into_iter().chain([found]);
+        for candidate in batch.candidates.drain(..).flat_map(with_buried) {
             if self.held.is_full() {
                 self.release(sink);
             }

@@ -57,6 +57,11 @@ impl Excerpt {
         Self { blocks, samples, band, epoch: Timestamp::EPOCH }
     }
 
+    /// As much of `time` as its blocks hold.
+    pub(super) fn part(&self, time: Range<f64>, band: Band) -> Self {
+        Self::new(self.blocks.iter(), time, band)
+    }
+
     /// Whether it holds no samples.
     pub fn is_empty(&self) -> bool {
         self.samples.is_empty()

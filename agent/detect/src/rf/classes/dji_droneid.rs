@@ -14,10 +14,10 @@ pub const CLASS: Class = Class::new("dji_droneid", Role::Drone, test).made_by("D
 const LOWEST_CHANNEL: Band = Band::mhz(2399.0, 2400.0);
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    let ofdm = burst.look.ofdm.as_ref()?;
     if burst.look.droneid_sync.is_some() {
         return Some(Verdict::new(0.97).hopping());
     }
+    let ofdm = burst.look.ofdm.as_ref()?;
     // A stronger frame may have wiped out a code symbol, which leaves the outline.
     let has_outline = burst.shape == Shape::Wide
         && ofdm.is_wide

@@ -1,6 +1,7 @@
 //! Close looks at the samples of bursts that length, width and frequency cannot settle.
 
 mod baseband;
+mod buried;
 mod chirp;
 mod keying;
 mod line_comb;
@@ -10,6 +11,7 @@ mod zadoff_chu;
 use std::ops::Range;
 
 pub(super) use self::baseband::Downconverter;
+use self::buried::{Buried, SweepFinder};
 pub(super) use self::line_comb::LineComb;
 pub(super) use self::ofdm::Ofdm;
 use self::ofdm::PrefixFinder;
@@ -37,6 +39,8 @@ pub(super) struct Look {
     pub ofdm: Option<Ofdm>,
     /// How well the two Zadoff-Chu symbols of DroneID match.
     pub droneid_sync: Option<f32>,
+    /// A DroneID burst beneath this one.
+    pub buried: Option<Buried>,
     /// How fast a chirp sweeps, up or down, in hertz a second.
     pub chirp_slope: Option<f64>,
     /// Symbols a second of FSK.
@@ -126,6 +130,7 @@ pub(super) struct Inspector {
     downconverter: Downconverter,
     prefixes: PrefixFinder,
     symbols: SymbolReader,
+    sweeps: SweepFinder,
     scratch: Vec<Complex32>,
 }
 
@@ -165,6 +170,10 @@ impl Inspector {
             .filter(may_be_droneid)
             .and_then(|ofdm| self.symbols.droneid_sync(&baseband, ofdm));
         look.ofdm = ofdm.filter(|ofdm| ofdm.is_sure || look.droneid_sync.is_some());
+        let in_dji_band = DJI.iter().any(|band| band.overlaps(burst.band));
+        if burst.shape == Shape::Wide && in_dji_band && look.droneid_sync.is_none() {
+            look.buried = self.sweeps.find(&baseband, self.symbols.transforms());
+        }
         if look.ofdm.is_none() {
             look.wifi_prefix = burst.shape != Shape::Narrow && ofdm::has_wifi_prefix(&clear);
             let is_wifi_frame =

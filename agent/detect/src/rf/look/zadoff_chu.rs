@@ -11,7 +11,7 @@ use crate::rf::Complex32;
 use crate::rf::block::Transforms;
 
 /// Symbols 4 and 6 of DroneID, as (root, length).
-const DRONEID: [(i32, i32); 2] = [(600, 601), (147, 601)];
+pub(super) const DRONEID: [(i32, i32); 2] = [(600, 601), (147, 601)];
 /// A burst at 0 dB nearly always scores over 30. Nearly idle LTE has reached 13.
 const LEAST_DRONEID_SCORE: f32 = 17.0;
 /// LTE's primary sync symbol fills 63 carriers. The third root, 34, is 29 mirrored.
@@ -109,12 +109,8 @@ impl SymbolReader {
         self.carriers.rotate_right(len / 2);
         let outside = len.saturating_sub((baseband.width_hz * USEFUL_S) as usize) / 2;
         self.steps.clear();
-        self.steps.extend(self.carriers[outside..len - outside].array_windows().map(
-            |[below, above]| {
-                let step = above * below.conj();
-                step / step.norm_sqr().sqrt().max(1e-15)
-            },
-        ));
+        let pairs = self.carriers[outside..len - outside].array_windows();
+        self.steps.extend(pairs.map(|[below, above]| unit(above * below.conj())));
         !self.steps.is_empty()
     }
 }
@@ -124,8 +120,13 @@ fn unwound(steps: &[Complex32], root: i32, length: i32) -> impl Iterator<Item = 
     turning(steps, TAU * root as f32 / length as f32)
 }
 
+/// `value` at a size of 1.
+pub(super) fn unit(value: Complex32) -> Complex32 {
+    value / value.norm_sqr().sqrt().max(1e-15)
+}
+
 /// Each of `values` turned by `angle` more than the one before.
-fn turning(values: &[Complex32], angle: f32) -> impl Iterator<Item = Complex32> {
+pub(super) fn turning(values: &[Complex32], angle: f32) -> impl Iterator<Item = Complex32> {
     let step = Complex32::cis(angle);
     values.iter().scan(Complex32::ONE, move |turn, value| {
         *turn *= step;
