@@ -32,30 +32,30 @@ fn binaries() -> Result<&'static Path> {
 
 /// Cargo builds no other package's binaries for a test or a `cargo run`, so they could be stale.
 fn build_binaries() -> Result<PathBuf> {
-    let this = std::env::current_exe()?;
-    let folder =
-        this.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).context("no folder")?;
-    if let Some(cargo) = std::env::var_os("CARGO") {
-        let profile = folder.file_name().filter(|name| *name != "debug").unwrap_or("dev".as_ref());
-        let mut build = Command::new(cargo);
-        build
-            .args(["build", "--quiet", "--workspace", "--bins", "--profile"])
-            .arg(profile)
-            .current_dir(workspace());
-        // Build scripts watch these, and would all run again.
-        for (name, _) in std::env::vars().filter(|(name, _)| {
-            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
-        }) {
-            build.env_remove(name);
-        }
-        let built = build.output()?;
-        ensure!(
-            built.status.success(),
-            "cannot build the binaries: {}",
-            String::from_utf8_lossy(&built.stderr)
-        );
+    let Some(cargo) = std::env::var_os("CARGO") else {
+        return Ok(std::env::current_exe()?.with_file_name(""));
+    };
+    let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+    let mut build = Command::new(cargo);
+    build
+        .args(["build", "--quiet", "--workspace", "--bins", "--profile", profile])
+        .arg("--message-format=json-render-diagnostics")
+        .current_dir(workspace());
+    // Build scripts watch these, and would all run again.
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        build.env_remove(name);
     }
-    Ok(folder.to_owned())
+    let built = build.output()?;
+    ensure!(
+        built.status.success(),
+        "cannot build the binaries: {}",
+        String::from_utf8_lossy(&built.stderr)
+    );
+    let messages = super::json_lines(str::from_utf8(&built.stdout)?)?;
+    let program = messages.iter().find_map(|message| message["executable"].as_str());
+    Ok(Path::new(program.context("cargo built no program")?).with_file_name(""))
 }
 
 /// A client of a node's local API.
