@@ -165,6 +165,8 @@ fn is_echo(burst: &Burst, source: &Burst) -> bool {
         || burst.look.droneid_sync.is_some();
     match (burst.shape, source.shape) {
         _ if is_recognised => false,
+        // Something steady can cut DroneID in two, and leave enough of its codes in only one piece.
+        (Shape::Narrow, Shape::Narrow) if source.look.droneid_sync.is_some() => shared_edges == 2,
         (Shape::Narrow, Shape::Wide) if burst.on_wide && burst.band.overlaps(source.band) => {
             shared_edges > 0 && burst.snr < 10.0 * source.snr && !burst.look.has_constant_envelope()
         }

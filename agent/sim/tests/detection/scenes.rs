@@ -59,6 +59,26 @@ fn chance_likenesses_to_djis_symbols_are_no_drones() {
 }
 
 #[test]
+fn no_link_of_djis_is_also_taken_for_another() {
+    for (name, snr_db, seed) in [
+        ("dji_droneid/8-symbols", 10, 96_315),
+        ("ocusync_uplink/3mhz", 35, 606_244),
+        ("ocusync_video/20mhz", 3, 102_438),
+    ] {
+        let case = Case::new(Mode::named(name).unwrap(), snr_db, 2, seed);
+        assert_eq!(case.run().unwrap().unwrap().drones(), BTreeSet::from([case.class]), "{name}");
+    }
+}
+
+#[test]
+fn droneid_is_found_under_stronger_wifi() {
+    let case = Case::new(Mode::named("dji_droneid/9-symbols").unwrap(), 10, 2, 14);
+    let outcome = case.run().unwrap().unwrap();
+    assert!(outcome.was_covered && outcome.classes().contains("wifi"));
+    assert_eq!(outcome.drones(), BTreeSet::from(["dji_droneid"]));
+}
+
+#[test]
 fn video_is_found_at_any_rate_even_if_it_fills_the_span() {
     for rate_hz in [2e6, 8e6, 12.5e6, 61.44e6] {
         for (mode, class) in

@@ -10,18 +10,21 @@ use crate::rf::look::may_be_uplink;
 pub const CLASS: Class = Class::new("ocusync_uplink", Role::Drone, test).made_by("DJI");
 
 fn test(burst: &Burst, history: &History) -> Option<Verdict> {
-    if !is_packet(burst) || history.has_lte_at(burst) {
+    if !is_packet(burst) || history.has_lte_at(burst) || is_peak_of_video(burst, history) {
         return None;
     }
     // Among other signals a wide one is seen in pieces, and is wider than the largest of them.
     let is_crowded = burst.on_wide || burst.was_interrupted();
-    let is_part_of_wider =
-        history.wide_ofdm_during(burst).any(|other| is_crowded || other.band.overlaps(burst.band));
+    // A far stronger packet is no piece of a frame beneath it, but lends that its prefixes.
+    let is_part_of_wider = history
+        .wide_ofdm_during(burst)
+        .filter(|other| !other.outshone || burst.snr < 16.0 * other.snr)
+        .any(|other| is_crowded || other.band.overlaps(burst.band));
     let hops =
         history.alike(burst, 0.25).filter(|other| is_packet(other) && !other.shares_channel(burst));
     let packets = 1 + hops.count();
     // One packet must be well clear of chance, and longer than the six symbols of LTE's broadcast block.
-    let lengths = if burst.is_whole() { 465e-6..=560e-6 } else { 485e-6..=560e-6 };
+    let lengths = if burst.is_whole() { 465e-6..=545e-6 } else { 485e-6..=545e-6 };
     let ofdm = burst.look.ofdm.as_ref()?;
     let is_clear = ofdm.score > if ofdm.symbols >= 5 { 18.0 } else { 24.0 }
         && lengths.contains(&burst.length())
@@ -32,6 +35,12 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
                 .hopping()
                 .with("packet_count", packets as f64)
         })
+}
+
+/// Of a wide signal near the noise, only the peaks that echoes give it stand out, and any may fade after 500 µs.
+fn is_peak_of_video(burst: &Burst, history: &History) -> bool {
+    let is_long_peak = |other: &&Burst| other.look.ofdm.is_some() && other.length() > 800e-6;
+    burst.snr_db() < 7.0 && history.alike(burst, 0.04).filter(is_long_peak).count() >= 2
 }
 
 fn is_packet(burst: &Burst) -> bool {

@@ -31,7 +31,12 @@ fn test(burst: &Burst, history: &History) -> Option<Verdict> {
     if history.has_seen_lte_sync(burst) && burst.end - first_search < IN_DOUBT_FOR_S {
         return None;
     }
-    let is_proven = count >= 3 && frames.clone().any(is_long) || count >= 6;
+    // A strong uplink packet lends its seven prefixes to the Wi-Fi frame beneath it.
+    let may_be_lent = |frame: &Burst| {
+        frame.outshone && frame.look.ofdm.as_ref().is_some_and(|ofdm| ofdm.symbols <= 7)
+    };
+    let own = frames.clone().filter(|frame| !may_be_lent(frame)).count();
+    let is_proven = count >= 3 && frames.clone().any(is_long) || count >= 6 && own >= 3;
     let is_clear =
         |frame: &Burst| frame.look.ofdm.as_ref().is_some_and(|ofdm| ofdm.score > BEYOND_CHANCE);
     (is_proven && frames.clone().any(is_clear) && searched_for >= SEARCHED_FOR_S)
