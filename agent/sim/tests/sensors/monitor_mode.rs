@@ -2,6 +2,8 @@
 
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use rooivalk_sim::rig::wait_until;
@@ -30,7 +32,8 @@ struct Adapter {
 
 impl Adapter {
     fn plug_in(hardware: u16) -> Result<Self> {
-        let name = format!("rv{}x{hardware}", std::process::id());
+        static PLUGGED_IN: AtomicU16 = AtomicU16::new(0);
+        let name = format!("rv{}x{}", std::process::id(), PLUGGED_IN.fetch_add(1, Relaxed));
         let driver = Command::new("python3")
             .args(["-c", TUN, &name, &hardware.to_string()])
             .stdin(Stdio::piped())
