@@ -140,8 +140,9 @@ impl Controller {
                 "plug the adapter in, and check its name with `hciconfig`"
             }
             Some(Errno::RFKILL) => "run `rfkill unblock bluetooth`",
+            // Either the service or the kernel is without the address family.
             Some(Errno::AFNOSUPPORT) => {
-                "load the kernel's Bluetooth support with `modprobe bluetooth`"
+                "install radio.conf as docs/install.md shows; if it is there, run `modprobe bluetooth`"
             }
             _ => return usual,
         };

@@ -68,7 +68,8 @@ impl Interface {
 fn fault(name: &str, error: &io::Error) -> Fault {
     let usual = Fault::io(format_args!("listen on {name}"), error);
     let fix = match Errno::from_io_error(error) {
-        Some(Errno::PERM | Errno::ACCESS) => {
+        // The service hides the whole address family until radio.conf allows it.
+        Some(Errno::PERM | Errno::ACCESS | Errno::AFNOSUPPORT) => {
             "give the agent CAP_NET_RAW: install radio.conf as docs/install.md shows".into()
         }
         Some(Errno::NODEV | Errno::NXIO) => {
