@@ -7,6 +7,7 @@ use multiversion::multiversion;
 use rustfft::{Fft, FftPlanner};
 
 use super::Complex32;
+use super::buffer::Buffer;
 use super::format::as_floats_mut;
 use super::grid::{FRAMES_PER_ROW, Grid, ROWS_PER_TILE};
 
@@ -17,11 +18,11 @@ pub(super) struct Block {
     /// The number of its first sample in the stretch.
     pub first_sample: u64,
     /// Whole rows of samples.
-    pub bytes: Vec<u8>,
-    pub rows: Vec<f32>,
+    pub bytes: Buffer<u8>,
+    pub rows: Buffer<f32>,
     /// The mean of each [`ROWS_PER_TILE`] rows. The last tile of a stretch may have fewer.
-    pub tiles: Vec<f32>,
-    pub mean: Vec<f32>,
+    pub tiles: Buffer<f32>,
+    pub mean: Buffer<f32>,
     pub clipped: f32,
     pub invalid: f32,
 }
@@ -53,12 +54,12 @@ impl Block {
 /// Fourier transforms of any length, planned once each.
 pub(super) struct Transforms {
     planner: FftPlanner<f32>,
-    scratch: Vec<Complex32>,
+    scratch: Buffer,
 }
 
 impl Default for Transforms {
     fn default() -> Self {
-        Self { planner: FftPlanner::new(), scratch: Vec::new() }
+        Self { planner: FftPlanner::new(), scratch: Buffer::default() }
     }
 }
 
@@ -85,9 +86,9 @@ impl Transforms {
 pub(super) struct Spectrograph {
     transforms: Transforms,
     /// The window of every frame in a row, once for I and once for Q.
-    window: Vec<f32>,
-    frames: Vec<Complex32>,
-    spectra: Vec<Complex32>,
+    window: Buffer<f32>,
+    frames: Buffer,
+    spectra: Buffer,
     /// The three middle bins of every frame in the block.
     middles: Vec<[Complex32; 3]>,
 }
@@ -134,7 +135,7 @@ impl Spectrograph {
         // Changing the sign of every other sample puts the centre frequency in the middle bin.
         let weight = |n: usize| hann(n % bins) * if n.is_multiple_of(2) { scale } else { -scale };
         self.window = (0..bins * FRAMES_PER_ROW).flat_map(|n| [weight(n); 2]).collect();
-        self.frames = vec![Complex32::ZERO; bins * FRAMES_PER_ROW];
+        self.frames = Buffer::filled(Complex32::ZERO, bins * FRAMES_PER_ROW);
         self.spectra = self.frames.clone();
     }
 }

@@ -33,6 +33,7 @@
 mod analyzer;
 mod band;
 mod block;
+mod buffer;
 mod burst;
 mod classes;
 mod classifier;

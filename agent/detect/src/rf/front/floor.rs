@@ -149,12 +149,13 @@ mod tests {
     use std::assert_matches;
 
     use super::*;
+    use crate::rf::buffer::Buffer;
     use crate::rf::{SampleFormat, Tuning};
 
     fn flat_floor() -> Floor {
         let grid = Grid::new(SampleFormat::Cf32, Tuning::new(2437e6, 20e6).unwrap(), 0.0);
         let mut block = Block::new(grid);
-        (block.rows, block.tiles) = (vec![1.0; 256 * 128], vec![1.0; 256 * 16]);
+        (block.rows, block.tiles) = (Buffer::filled(1.0, 256 * 128), Buffer::filled(1.0, 256 * 16));
         Floor::learn(&grid, [&block].into_iter())
     }
 

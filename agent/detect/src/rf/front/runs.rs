@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
+use crate::rf::buffer::Buffer;
 use crate::rf::grid::Grid;
 
 /// Noise, smoothed over three bins, passes this in one bin of some thousands.
@@ -40,18 +41,18 @@ pub(super) struct Run {
 /// One row, measured against the floor.
 pub(super) struct Row {
     /// Each bin's power over its floor.
-    pub ratios: Vec<f32>,
+    pub ratios: Buffer<f32>,
     pub narrow: Runs,
     pub wide: Runs,
     /// For each cell of a few bins, what a narrow signal must pass there to be seen.
-    pub thresholds: Vec<f32>,
+    pub thresholds: Buffer<f32>,
     pub cell_bins: usize,
-    smooth: Vec<f32>,
-    cells: Vec<f32>,
+    smooth: Buffer<f32>,
+    cells: Buffer<f32>,
     /// The wide layer, by cell, and the same spread by one cell to cover its edges.
-    layer: Vec<f32>,
-    ground: Vec<f32>,
-    scratch: Vec<f32>,
+    layer: Buffer<f32>,
+    ground: Buffer<f32>,
+    scratch: Buffer<f32>,
     /// The cells in the narrowest wide signal.
     reach: usize,
 }
@@ -62,16 +63,16 @@ impl Row {
         let cells = grid.bins / cell_bins;
         let reach = (NARROWEST_WIDE_HZ / grid.bin_hz() / cell_bins as f64).ceil() as usize;
         Self {
-            ratios: vec![0.0; grid.bins],
+            ratios: Buffer::filled(0.0, grid.bins),
             narrow: Runs::new(),
             wide: Runs::new(),
-            thresholds: vec![NARROW_THRESHOLD; cells],
+            thresholds: Buffer::filled(NARROW_THRESHOLD, cells),
             cell_bins,
-            smooth: vec![0.0; grid.bins],
-            cells: vec![0.0; cells],
-            layer: vec![0.0; cells],
-            ground: vec![1.0; cells],
-            scratch: vec![0.0; cells],
+            smooth: Buffer::filled(0.0, grid.bins),
+            cells: Buffer::filled(0.0, cells),
+            layer: Buffer::filled(0.0, cells),
+            ground: Buffer::filled(1.0, cells),
+            scratch: Buffer::filled(0.0, cells),
             reach: reach.min(cells - 1),
         }
     }

@@ -246,7 +246,7 @@ impl Tracker {
             }
             (cover.until, cover.levels[0]) = (now + 1, cover.levels[0].max(level));
         };
-        for (cover, threshold) in self.covers.iter_mut().zip(&row.thresholds) {
+        for (cover, threshold) in self.covers.iter_mut().zip(row.thresholds.iter()) {
             if *threshold > 1.5 * NARROW_THRESHOLD {
                 note(cover, *threshold);
             }

@@ -8,6 +8,7 @@ use wide::f32x4;
 use super::LOUDEST;
 use crate::rf::band::Band;
 use crate::rf::block::Transforms;
+use crate::rf::buffer::Buffer;
 use crate::rf::burst::{Burst, Shape};
 use crate::rf::{Complex32, Excerpt};
 
@@ -48,10 +49,10 @@ impl Baseband<'_> {
 #[derive(Default)]
 pub(in crate::rf) struct Downconverter {
     transforms: Transforms,
-    segment: Vec<Complex32>,
-    spectrum: Vec<Complex32>,
-    kept: Vec<Complex32>,
-    output: Vec<Complex32>,
+    segment: Buffer,
+    spectrum: Buffer,
+    kept: Buffer,
+    output: Buffer,
 }
 
 impl Downconverter {

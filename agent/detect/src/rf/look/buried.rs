@@ -14,6 +14,7 @@ use super::zadoff_chu::{DRONEID, turning, unit};
 use crate::rf::Complex32;
 use crate::rf::band::Band;
 use crate::rf::block::Transforms;
+use crate::rf::buffer::Buffer;
 
 const CARRIERS: usize = 601;
 const WIDTH_HZ: f64 = CARRIERS as f64 / USEFUL_S;
@@ -49,9 +50,9 @@ impl Buried {
 #[derive(Default)]
 pub(super) struct SweepFinder {
     /// The opposite sweep, and the rate that it was made for.
-    opposite: (f64, Vec<Complex32>),
-    input: Vec<Complex32>,
-    output: Vec<Complex32>,
+    opposite: (f64, Buffer),
+    input: Buffer,
+    output: Buffer,
 }
 
 impl SweepFinder {
@@ -120,8 +121,7 @@ impl SweepFinder {
         transforms: &mut Transforms,
     ) -> f32 {
         let len = symbol.len();
-        self.input.clear();
-        self.input.extend(turning(symbol, (-TAU * center) as f32));
+        self.input = turning(symbol, (-TAU * center) as f32).collect();
         self.resize(len);
         let fft = transforms.forward(len);
         transforms.run(&*fft, &mut self.input, &mut self.output);
@@ -130,9 +130,8 @@ impl SweepFinder {
             let turns = (root as usize * (n * (n + 1) / 2) % CARRIERS) as f64 / CARRIERS as f64;
             Complex32::cis((TAU * turns) as f32)
         };
-        self.input.clear();
-        self.input
-            .extend((0..CARRIERS).zip(&self.output).map(|(n, carrier)| unit(*carrier) * undo(n)));
+        self.input =
+            (0..CARRIERS).zip(self.output.iter()).map(|(n, it)| unit(*it) * undo(n)).collect();
         self.resize(DELAYS);
         let fft = transforms.forward(DELAYS);
         transforms.run(&*fft, &mut self.input, &mut self.output);
