@@ -55,6 +55,7 @@ impl Briefing {
         mut evidence: Vec<String>,
         to_come: usize,
     ) -> Self {
+        evidence.dedup();
         evidence.truncate(MAX_NOTES);
         Self {
             packet: arrival.packet.clone(),
